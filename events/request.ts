@@ -1,0 +1,83 @@
+import * as z from "zod";
+
+export const REQUEST_FORMAT = 1;
+
+/** Past this many parts a request asks for the whole object, so that it stays small. */
+export const MAX_PARTS = 200;
+
+export const objectRefSchema = z.object({
+  group: z.string(),
+  kind: z.string().min(1),
+  namespace: z.string().min(1).optional(),
+  name: z.string().min(1),
+});
+
+export type ObjectRef = z.infer<typeof objectRefSchema>;
+
+/** The causes that this version sends. A reader takes any string, since a newer sender may add more. */
+export type Cause =
+  | "changed"
+  | "related"
+  | "listed"
+  | "timer"
+  | "moved"
+  | "overdue"
+  | "resync"
+  | "manual"
+  | "slot"
+  | "lost-claim";
+
+/** A hint that one object needs a look. Unknown keys are ignored, so a format can gain optional ones. */
+export const requestSchema = z.object({
+  format: z.literal(REQUEST_FORMAT),
+  cluster: z.string().min(1),
+  shard: z.string().min(1),
+  handler: z.string().min(1),
+  object: objectRefSchema,
+  cause: z.string().min(1),
+  /** When the cause was first seen, in epoch milliseconds. */
+  at: z.number(),
+  /** What changed. Absent means everything. */
+  parts: z.array(z.string()).optional(),
+  /** On a timer: the checkpoint version that set it. */
+  version: z.int().optional(),
+  /** On a move: how many workers have passed it on. */
+  hops: z.int().optional(),
+});
+
+export type ReconcileRequest = z.infer<typeof requestSchema>;
+
+/** Unique among one handler's objects. */
+export function objectId({ group, kind, namespace, name }: ObjectRef): string {
+  return `${group}/${kind}/${namespace ?? ""}/${name}`;
+}
+
+/** For people: `Canary/shop/web`. */
+export function describeObject({ kind, namespace, name }: Omit<ObjectRef, "group">): string {
+  return namespace === undefined ? `${kind}/${name}` : `${kind}/${namespace}/${name}`;
+}
+
+export function mergeParts(a?: readonly string[], b?: readonly string[]): string[] | undefined {
+  if (a === undefined || b === undefined) return undefined;
+  const union = [...new Set([...a, ...b])];
+  return union.length > MAX_PARTS ? undefined : union;
+}
+
+/** Equal for requests that may be merged. A timer merges only with its own duplicates. */
+export function mergeKey(request: ReconcileRequest): string {
+  return `${request.handler} ${request.version ?? ""} ${objectId(request.object)}`;
+}
+
+/** Whether a cause only repeats what the store already knows, and so brings no news. */
+export function isReminder(cause: string): boolean {
+  return cause === "timer" || cause === "overdue" || cause === "resync";
+}
+
+export function mergeRequests(earlier: ReconcileRequest, later: ReconcileRequest): ReconcileRequest {
+  return {
+    ...later,
+    cause: isReminder(earlier.cause) ? later.cause : earlier.cause,
+    at: Math.min(earlier.at, later.at),
+    parts: mergeParts(earlier.parts, later.parts),
+  };
+}

@@ -1,0 +1,115 @@
+import type * as z from "zod";
+import { ShardloopError } from "../kube/errors.ts";
+import type { Json, KubeObject, ObjectKey } from "../kube/objects.ts";
+import type { Action } from "./actions.ts";
+import type { Kind, ObjectOf } from "./kind.ts";
+import type { Note } from "./notes.ts";
+import type { IamStatement, Permission } from "./permissions.ts";
+import type { ClusterReader } from "./reader.ts";
+import type { Watch } from "./watches.ts";
+
+export interface SlotHolder {
+  readonly object: ObjectKey & { readonly kind: string };
+  /** Epoch milliseconds. */
+  readonly since: number;
+  /** What the holder last gave as `slot.note`. */
+  readonly note?: Json;
+}
+
+export interface Context<Options = unknown, State = unknown> {
+  readonly cluster: ClusterReader;
+  readonly options: Options;
+  /** What the last reconcile returned. Undefined at first, and when the object was recreated. */
+  readonly state: State | undefined;
+  /** Epoch milliseconds, fixed for this reconcile. */
+  readonly now: number;
+  /** The parts that changed, as the watches named them. Undefined means everything. */
+  readonly parts: readonly string[] | undefined;
+  /** Aborts at the deadline. Pass it to anything slow. */
+  readonly signal: AbortSignal;
+  /** True in `plan`, in observe mode and while paused: make no change outside the cluster either. */
+  readonly dryRun: boolean;
+  /** For a handler with `slots`: this object's slot, and those that other objects hold. */
+  readonly slots: { readonly own: SlotHolder | undefined; readonly others: readonly SlotHolder[] };
+}
+
+export interface Result<State = unknown> {
+  /** Applied in order. One that fails or is held stops the rest. */
+  readonly actions?: readonly Action[];
+  readonly notes?: readonly Note[];
+  /** JSON, saved once every action is applied. Absent clears it. Never put a secret here. */
+  readonly state?: State;
+  /** Reconcile again after this many milliseconds. Each result replaces the timer of the one before. */
+  readonly requeueAfter?: number;
+  /** The parts for that reconcile. Absent means everything. */
+  readonly requeueParts?: readonly string[];
+  /** Apply the actions, then count the reconcile as failed with this message and retry with back-off. */
+  readonly failure?: string;
+  /** Figures about this object, by snake_case name, for `plan`, the checkpoint and the metrics. */
+  readonly gauges?: Readonly<Record<string, number>>;
+  /** Take or keep a slot; the actions wait until there is one. Absent gives it up. */
+  readonly slot?: { readonly note?: Json };
+}
+
+type Decide<T, Options, State> = {
+  // A method, so that a handler of any kind fits the engine's general Handler type.
+  method(object: T, context: Context<Options, State>): Result<State> | Promise<Result<State>>;
+}["method"];
+
+/** A list, or a function of the options that gives one. */
+export type ByOptions<Options, T> = readonly T[] | { method(options: Options): readonly T[] }["method"];
+
+export interface Handler<Own extends Kind = Kind, Options = unknown, State = unknown, Summary = unknown> {
+  /** Lower-case letters, digits and dashes. Checkpoints are kept under it. */
+  readonly name: string;
+  /** Checks the handler's section of the config. The key `mode` is the engine's. */
+  readonly options?: z.ZodType<Options>;
+  /** Checks saved state. State that does not fit is treated as absent. */
+  readonly state?: z.ZodType<State>;
+  /** The kinds that it reconciles. Their labels pick the shard. */
+  readonly for: Own | readonly Own[];
+  /**
+   * The part of an own object that matters, as JSON: an update that leaves it alone is dropped.
+   * Creation, deletion, a new shard and a new summary always count.
+   */
+  changesIn?(object: ObjectOf<Own>, options: Options): unknown;
+  /** Whether the handler has anything to do with the object. Others are neither reconciled nor tracked. */
+  concerns?(object: Pick<KubeObject, "metadata">, options: Options): boolean;
+  /** The little that the watches need to know of an own object, as JSON. */
+  summarize?(object: ObjectOf<Own>, options: Options): Summary;
+  readonly watches?: ByOptions<Options, Watch<unknown, Summary>>;
+  /** Reading `for`, listing and watching each watch's `kind`, Events and the finalizer need no entry. */
+  readonly permissions?: ByOptions<Options, Permission>;
+  readonly iam?: ByOptions<Options, IamStatement>;
+  /** How many objects may hold a slot at once, across all workers. */
+  slots?(options: Options): number;
+  /** Decides from live state. It may run at any time, any number of times. */
+  readonly reconcile: Decide<ObjectOf<Own>, Options, State>;
+  readonly finalizer?: {
+    /** Such as `example.com/cleanup`. It is on the object before `reconcile` first writes. */
+    readonly name: string;
+    /** Replaces `reconcile` during deletion. The finalizer goes when it asks for no requeue. */
+    readonly finalize: Decide<ObjectOf<Own>, Options, State>;
+  };
+  /** Takes back what the handler added to the object, for `shardloop release`. */
+  readonly release?: Decide<ObjectOf<Own>, Options, State>;
+}
+
+/** A failure that retrying cannot mend. The object is looked at again when it changes, and at resync. */
+export class TerminalError extends ShardloopError {
+  constructor(message: string, options?: ErrorOptions) {
+    super("TERMINAL", message, options);
+  }
+}
+
+export function defineHandler<Own extends Kind, Options = undefined, State = undefined, Summary = undefined>(
+  handler: Handler<Own, Options, State, Summary>,
+): Handler<Own, Options, State, Summary> {
+  if (!/^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$/.test(handler.name ?? "")) {
+    throw new ShardloopError(
+      "HANDLER_INVALID",
+      `${JSON.stringify(handler.name)} cannot name a handler. Use up to 63 lower-case letters, digits and dashes.`,
+    );
+  }
+  return handler;
+}

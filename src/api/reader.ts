@@ -1,0 +1,27 @@
+import type { ProxyReply, ProxyRequest, ServedResource } from "../kube/cluster.ts";
+import type { GroupResource, KubeObject, ObjectKey, ResourceType } from "../kube/objects.ts";
+import type { Kind } from "./kind.ts";
+
+export interface Query {
+  /** Absent: every namespace that the config includes. */
+  readonly namespace?: string;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+}
+
+/**
+ * A handler's view of the cluster: live, read-only, blind to shards, and limited to the declared
+ * permissions. A kind whose CRD is not installed throws KindNotServedError.
+ */
+export interface ClusterReader {
+  get<T extends KubeObject>(kind: Kind<T>, key: ObjectKey): Promise<T | undefined>;
+  list<T extends KubeObject>(kind: Kind<T>, query?: Query): Promise<T[]>;
+  /** Like `list`, with one page in memory at a time. */
+  pages<T extends KubeObject>(kind: Kind<T>, query?: Query): AsyncIterable<T[]>;
+  /** Pages of metadata alone: no body leaves the server. */
+  metadataPages(type: ResourceType, query?: Query): AsyncIterable<Pick<KubeObject, "metadata">[]>;
+  /** Undefined if the cluster does not serve the resource. */
+  discover(resource: GroupResource): Promise<ServedResource | undefined>;
+  /** A GET through the service proxy. Needs `allow(subresource(Service, "proxy"), "get")`. */
+  proxy(request: ProxyRequest): Promise<ProxyReply>;
+}

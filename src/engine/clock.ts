@@ -1,0 +1,51 @@
+import { randomUUID } from "node:crypto";
+
+/** Time and chance, behind one interface so that a simulation can own both. */
+export interface Clock {
+  /** Epoch milliseconds. */
+  now(): number;
+  /** Returns a function that cancels the timer. */
+  after(delayMs: number, callback: () => void): () => void;
+  /** From 0 up to 1. */
+  random(): number;
+  /** A string that no other call, in any process, returns. */
+  token(): string;
+}
+
+// setTimeout fires at once when given more than this.
+const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: Date.now,
+  after(delayMs, callback) {
+    const timer = setTimeout(callback, Math.min(Math.max(delayMs, 0), LONGEST_TIMEOUT_MS));
+    return () => clearTimeout(timer);
+  },
+  random: Math.random,
+  token: randomUUID,
+};
+
+/** Resolves after the delay, or as soon as the signal aborts. */
+export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
+  if (signal?.aborted) return Promise.resolve();
+  return new Promise((resolve) => {
+    const wake = (): void => {
+      cancel();
+      signal?.removeEventListener("abort", wake);
+      resolve();
+    };
+    const cancel = clock.after(delayMs, wake);
+    signal?.addEventListener("abort", wake);
+  });
+}
+
+export interface BackoffRange {
+  readonly firstMs: number;
+  readonly maxMs: number;
+}
+
+/** Doubles with each failure, counted from 1. Jitter takes off up to half. */
+export function backoff(clock: Clock, failures: number, { firstMs, maxMs }: BackoffRange): number {
+  const ceiling = Math.min(firstMs * 2 ** (failures - 1), maxMs);
+  return Math.round(ceiling * (1 - clock.random() / 2));
+}

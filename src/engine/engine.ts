@@ -1,0 +1,41 @@
+import type { Cause, ObjectRef, ReconcileRequest } from "../../events/request.ts";
+import { REQUEST_FORMAT } from "../../events/request.ts";
+import type { Cluster } from "../kube/cluster.ts";
+import type { Bus } from "./bus.ts";
+import type { Clock } from "./clock.ts";
+import type { Logger, Observer } from "./observer.ts";
+import type { Settings } from "./settings.ts";
+import type { Store } from "./store.ts";
+
+/** All that the forwarder, the workers and resync know of the world. */
+export interface Engine {
+  readonly settings: Settings;
+  readonly cluster: Cluster;
+  readonly store: Store;
+  readonly bus: Bus;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly observer: Observer;
+}
+
+export interface Address {
+  readonly handler: string;
+  readonly object: ObjectRef;
+  readonly shard: string;
+}
+
+export function newRequest(
+  { settings, clock }: Pick<Engine, "settings" | "clock">,
+  { handler, object, shard }: Address,
+  cause: Cause,
+): ReconcileRequest {
+  return {
+    format: REQUEST_FORMAT,
+    cluster: settings.clusterName,
+    shard,
+    handler,
+    object,
+    cause,
+    at: clock.now(),
+  };
+}

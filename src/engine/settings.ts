@@ -1,0 +1,45 @@
+import type { Handler } from "../api/handler.ts";
+import type { Selector } from "../kube/selector.ts";
+
+export type Mode = "apply" | "observe";
+
+export interface Shard {
+  readonly name: string;
+  /** As the user wrote it. Empty matches everything. */
+  readonly selectorText: string;
+  readonly selector: Selector;
+  /** Reconciles at once in one process; function instances on AWS. */
+  readonly concurrency: number;
+}
+
+export interface ActiveHandler {
+  readonly definition: Handler;
+  /** What the handler's options schema returned. */
+  readonly options: unknown;
+  /** The options as written in the config, which unlike the parsed ones are always JSON. */
+  readonly rawOptions: unknown;
+  readonly mode: Mode;
+}
+
+export interface NamespaceScope {
+  readonly include?: readonly string[];
+  readonly exclude?: readonly string[];
+}
+
+/** Everything the engine takes from the config and the command line. */
+export interface Settings {
+  readonly clusterName: string;
+  readonly handlers: readonly ActiveHandler[];
+  /** At least one. The first match wins. */
+  readonly shards: readonly Shard[];
+  readonly namespaces: NamespaceScope;
+  /** `--watch-label-selector`: own objects that do not match are another process's. */
+  readonly watchSelector?: { readonly text: string; readonly selector: Selector };
+  readonly deletesPerHour: number;
+  /** The cap on one worker's calls to the API server. */
+  readonly requestsPerSecond: number;
+  readonly reconcileTimeoutMs: number;
+  readonly resyncPeriodMs: number;
+  /** How long one watch connection lasts, and so how soon a silent one is noticed. */
+  readonly watchTimeoutMs: number;
+}

@@ -1,0 +1,46 @@
+import { type GroupResource, resourceName } from "./objects.ts";
+
+/** A failure whose message names the cause and the remedy, so it is shown without a stack trace. */
+export class ShardloopError extends Error {
+  /** Stable, for programs. */
+  readonly code: string;
+
+  constructor(code: string, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.name = new.target.name;
+    this.code = code;
+  }
+}
+
+/** A mistake in the command line or the config: exit code 2. */
+export class UsageError extends ShardloopError {}
+
+/** The API server answered with a failure, as an HTTP status or as a watch's ERROR event. */
+export class ApiError extends ShardloopError {
+  readonly status: number;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(status: number, message: string, retryAfterMs?: number) {
+    super(`KUBE_${status}`, message);
+    this.status = status;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** The cluster has no such type. That says nothing about any object, so it is never a plain 404. */
+export class KindNotServedError extends ShardloopError {
+  constructor(resource: GroupResource) {
+    super(
+      "KUBE_KIND_NOT_SERVED",
+      `The cluster does not serve ${resourceName(resource)}. Install its CustomResourceDefinition if you need it.`,
+    );
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message || error.name : String(error);
+}
