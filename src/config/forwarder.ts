@@ -1,0 +1,37 @@
+import * as z from "zod";
+
+const dnsLabel = z
+  .string()
+  .regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, "Use up to 63 lower-case letters, digits and dashes");
+
+/** The `forwarder:` section. */
+export const forwarderSchema = z
+  .strictObject({
+    runIn: z
+      .enum(["lambda", "cluster"])
+      .default("lambda")
+      .describe("Where the forwarder runs: as a scheduled function, or as a Deployment in the cluster."),
+    namespace: dnsLabel
+      .default("shardloop")
+      .describe("The namespace of the Deployment and its ServiceAccount."),
+    image: z
+      .string()
+      .regex(/^[\w][\w.:/@-]*$/, "Write it like registry.example.com/shardloop:0.1.0")
+      .optional()
+      .describe("The image that you built from the Dockerfile. The Deployment needs it."),
+    oidcProviderArn: z
+      .string()
+      .regex(
+        /^arn:aws[a-z-]*:iam::\d{12}:oidc-provider\/[\w./-]+$/,
+        "Write it like arn:aws:iam::111122223333:oidc-provider/oidc.eks.eu-west-1.amazonaws.com/id/ABC123",
+      )
+      .optional()
+      .describe("Give the pods their IAM role through this OIDC provider (IRSA). Default: EKS Pod Identity."),
+    memoryMb: z.int().min(128).default(256).describe("The memory request and limit of each pod, in MiB."),
+    tolerations: z.array(z.looseObject({})).optional().describe("The pods' tolerations, as in a pod spec."),
+    nodeAffinity: z.looseObject({}).optional().describe("The pods' node affinity, as in a pod spec."),
+    nodeSelector: z.record(z.string(), z.string()).optional().describe("The pods' node selector."),
+  })
+  .describe("The forwarder of the stack on AWS. `shardloop run` ignores it.");
+
+export type ForwarderConfig = z.output<typeof forwarderSchema>;
