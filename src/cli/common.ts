@@ -1,0 +1,65 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { LogLevel } from "../app/logger.ts";
+import type { Logger } from "../engine/observer.ts";
+
+export const EXIT = { failure: 1, usage: 2, changes: 3 } as const;
+
+export interface CommonFlags {
+  readonly config: string;
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly output: "text" | "json";
+  readonly logLevel: LogLevel;
+}
+
+/** An unset shell variable gives an empty value, which must not quietly mean the default. */
+export function nonEmpty(value: string): string {
+  if (value.trim() === "") throw new InvalidArgumentError("It must not be empty.");
+  return value;
+}
+
+export function addCommonFlags(program: Command): void {
+  const levels: LogLevel[] = ["debug", "info", "warn", "error"];
+  program
+    .addOption(
+      new Option("--config <file>", "the config file")
+        .argParser(nonEmpty)
+        .default(process.env.SHARDLOOP_CONFIG || "shardloop.yaml", "$SHARDLOOP_CONFIG, then shardloop.yaml"),
+    )
+    .option("--kubeconfig <file>", "the kubeconfig (default: as kubectl)", nonEmpty)
+    .option("--context <name>", "the kubeconfig context (default: the current one)", nonEmpty)
+    .addOption(
+      new Option("-o, --output <format>", "the format of results").choices(["text", "json"]).default("text"),
+    )
+    .addOption(new Option("--log-level <level>", "the least to log").choices(levels).default("info"));
+}
+
+/** A command's own flags together with the common ones, wherever on the line they stood. */
+export function flagsOf<Own extends object = object>(command: Command): CommonFlags & Own {
+  return command.optsWithGlobals<CommonFlags & Own>();
+}
+
+/** For `.addHelpText("after", ...)`. Each example is a command line and what it does. */
+export function examples(...entries: (readonly [commandLine: string, meaning: string])[]): string {
+  const blocks = entries.map(([commandLine, meaning]) => `  # ${meaning}\n  ${commandLine}`);
+  return `\nExamples:\n${blocks.join("\n\n")}`;
+}
+
+export async function loggerFor({ logLevel }: CommonFlags): Promise<Logger> {
+  const { createLogger } = await import("../app/logger.ts");
+  return createLogger({ level: logLevel });
+}
+
+/** Aborts on the first SIGINT or SIGTERM, so that the command can finish cleanly. A second exits at once. */
+export function shutdownSignal(): AbortSignal {
+  const controller = new AbortController();
+  for (const [signal, exitCode] of Object.entries({ SIGINT: 130, SIGTERM: 143 })) {
+    process.on(signal, () => (controller.signal.aborted ? process.exit(exitCode) : controller.abort()));
+  }
+  return controller.signal;
+}
+
+export function whenAborted(signal: AbortSignal): Promise<void> {
+  if (signal.aborted) return Promise.resolve();
+  return new Promise((resolve) => signal.addEventListener("abort", () => resolve(), { once: true }));
+}

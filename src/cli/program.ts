@@ -1,0 +1,32 @@
+import { createRequire } from "node:module";
+import { Command } from "commander";
+import { printableLines } from "../app/printable.ts";
+import { addCommonFlags, examples } from "./common.ts";
+
+// A command's module imports what is heavy inside its action, so that --help stays quick.
+const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Command): void }[]>> = {};
+
+export function createProgram(): Command {
+  const { version, description } = createRequire(import.meta.url)("shardloop/package.json");
+  const program = new Command("shardloop")
+    .description(description)
+    .version(version, "-V, --version", "show the version")
+    .helpOption("-h, --help", "show help")
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ writeErr: (text) => process.stderr.write(printableLines(text)) })
+    .showHelpAfterError("Add --help for usage and examples.")
+    .exitOverride()
+    .addHelpText(
+      "after",
+      examples(
+        ["shardloop sandbox", "See it work, on a throwaway control plane"],
+        ["shardloop plan", "See what it would change in your cluster"],
+      ),
+    );
+  addCommonFlags(program);
+  for (const [heading, commands] of Object.entries(COMMAND_GROUPS)) {
+    program.commandsGroup(heading);
+    for (const { register } of commands) register(program);
+  }
+  return program;
+}
