@@ -4,7 +4,25 @@ import { printableLines } from "../app/printable.ts";
 import { addCommonFlags, examples } from "./common.ts";
 
 // A command's module imports what is heavy inside its action, so that --help stays quick.
-const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Command): void }[]>> = {};
+const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Command): void }[]>> = {
+  "Start:": [
+    // sandbox, init
+  ],
+
+  "Run:": [],
+
+  "Deploy:": [
+    // manifests, forward
+  ],
+
+  "Inspect:": [],
+
+  "Intervene:": [],
+
+  "Tools:": [
+    // place
+  ],
+};
 
 export function createProgram(): Command {
   const { version, description } = createRequire(import.meta.url)("shardloop/package.json");
