@@ -1,0 +1,19 @@
+import * as z from "zod";
+import { requestSchema } from "./request.ts";
+
+export const EVENT_SOURCE = "shardloop";
+export const EVENT_DETAIL_TYPE = "Reconcile Request";
+
+/**
+ * The body of a message in a shard's queue. EventBridge delivers the whole event, of which only
+ * these keys are read; a worker writes the same keys when it sends to its own queue.
+ */
+export const envelopeSchema = z.object({
+  source: z.literal(EVENT_SOURCE),
+  "detail-type": z.literal(EVENT_DETAIL_TYPE),
+  detail: requestSchema,
+  /** On the fresh copy of a message that the queue had already handed out more than once. */
+  redelivered: z.boolean().optional(),
+});
+
+export type Envelope = z.infer<typeof envelopeSchema>;
