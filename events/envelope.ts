@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { requestSchema } from "./request.ts";
+import { type ReconcileRequest, requestSchema } from "./request.ts";
 
 export const EVENT_SOURCE = "shardloop";
 export const EVENT_DETAIL_TYPE = "Reconcile Request";
@@ -17,3 +17,12 @@ export const envelopeSchema = z.object({
 });
 
 export type Envelope = z.infer<typeof envelopeSchema>;
+
+export function envelopeOf(detail: ReconcileRequest, redelivered = false): Envelope {
+  return {
+    source: EVENT_SOURCE,
+    "detail-type": EVENT_DETAIL_TYPE,
+    detail,
+    ...(redelivered && { redelivered }),
+  };
+}
