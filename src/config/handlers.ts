@@ -1,0 +1,107 @@
+import { stat } from "node:fs/promises";
+import { extname, resolve } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { defineHandler, type Handler } from "../api/handler.ts";
+import { messageOf } from "../kube/errors.ts";
+import { isRecord } from "../kube/objects.ts";
+import { nearest, type Problem } from "./problems.ts";
+
+export const BUILT_IN_HANDLERS = [
+  "hpa-cleanup",
+  "resource-quota",
+  "cluster-quota",
+  "flink-status",
+  "placement",
+] as const;
+
+export interface LoadedHandler {
+  /** As written under `handlers`. */
+  readonly key: string;
+  /** The absolute path of the module whose default export is the definition. */
+  readonly module: string;
+  readonly builtIn: boolean;
+  readonly definition: Handler;
+}
+
+const MODULE_FILE = /\.m?[jt]s$/;
+const EXPORT_REMEDY = "End it with: export default defineHandler({ name, for, reconcile })";
+
+export async function loadBuiltIn(name: string): Promise<LoadedHandler> {
+  // Ends in .ts when run from source, and in .js once built.
+  const extension = extname(new URL(import.meta.url).pathname);
+  const module = resolve(fileURLToPath(import.meta.url), `../../handlers/${name}/index${extension}`);
+  const exported: { default: Handler } = await import(pathToFileURL(module).href);
+  return { key: name, module, builtIn: true, definition: exported.default };
+}
+
+function isKind(kind: unknown): boolean {
+  return isRecord(kind) && typeof kind.plural === "string" && typeof kind.check === "function";
+}
+
+/** Nothing has type-checked a user's file, so the parts that everything relies on are checked here. */
+function flawOf(exported: unknown): string | undefined {
+  if (exported === undefined) return `The file has no default export. ${EXPORT_REMEDY}`;
+  if (!isRecord(exported)) return `The default export is not a handler. ${EXPORT_REMEDY}`;
+  if (typeof exported.reconcile !== "function") return "The handler has no reconcile function. Add one";
+  const kinds = [exported.for].flat();
+  if (kinds.length === 0 || !kinds.every(isKind)) {
+    return 'The handler\'s "for" is not a kind. Import one from "shardloop", or make one with defineKind';
+  }
+  const unchecked = (["options", "state"] as const).find((key) => {
+    const schema = exported[key];
+    return schema !== undefined && !(isRecord(schema) && typeof schema.safeParse === "function");
+  });
+  return unchecked && `The handler's "${unchecked}" is not a schema. Write it as z.strictObject({ … })`;
+}
+
+async function loadFromPath(key: string, directory: string): Promise<LoadedHandler | readonly string[]> {
+  const module = resolve(directory, key);
+  const found = await stat(module).catch(() => undefined);
+  if (!found?.isFile()) return [`There is no file ${module}. Give the path from the config's folder`];
+  const { CompileError, importUserModule } = await import("./user-module.ts");
+  try {
+    const exported = (await importUserModule(module)).default;
+    const flaw = flawOf(exported);
+    return flaw ? [flaw] : { key, module, builtIn: false, definition: defineHandler(exported as Handler) };
+  } catch (error) {
+    if (error instanceof CompileError) return error.complaints;
+    return [`The file threw while it was loading: ${messageOf(error)}`];
+  }
+}
+
+async function loadOne(key: string, directory: string): Promise<LoadedHandler | readonly string[]> {
+  if (BUILT_IN_HANDLERS.some((name) => name === key)) return loadBuiltIn(key);
+  if (MODULE_FILE.test(key)) return loadFromPath(key, directory);
+  if (/[\\/]/.test(key)) return ["A handler's path ends in .ts, .mts, .js or .mjs. Name the file in full"];
+  const guess = nearest(key, BUILT_IN_HANDLERS);
+  return [
+    guess === undefined
+      ? `Unknown handler. Use ${BUILT_IN_HANDLERS.join(", ")}, or a path such as ./handlers/mine.ts`
+      : `Unknown handler. Did you mean "${guess}"?`,
+  ];
+}
+
+/** Loads what it can of the handlers that a config in `directory` lists, and says what is wrong with the rest. */
+export async function loadHandlers(
+  keys: readonly string[],
+  directory: string,
+): Promise<{ handlers: LoadedHandler[]; problems: Problem[] }> {
+  const handlers: LoadedHandler[] = [];
+  const problems: Problem[] = [];
+  for (const key of keys) {
+    const path = ["handlers", key];
+    const loaded = await loadOne(key, directory);
+    if (!("definition" in loaded)) {
+      problems.push(...loaded.map((message) => ({ path, message })));
+      continue;
+    }
+    const { name } = loaded.definition;
+    const twin = handlers.find(({ definition }) => definition.name === name);
+    if (twin !== undefined) {
+      const message = `${twin.key} is named "${name}" too, and the two would share checkpoints. Rename or remove one`;
+      problems.push({ path, message });
+    }
+    handlers.push(loaded);
+  }
+  return { handlers, problems };
+}

@@ -1,0 +1,67 @@
+import { dirname, resolve } from "node:path";
+import { isRecord } from "../kube/objects.ts";
+import { parseConfigText } from "./document.ts";
+import { readConfigText } from "./file.ts";
+import { type LoadedHandler, loadHandlers } from "./handlers.ts";
+import { MAX_HANDLERS } from "./limits.ts";
+import { ConfigError, check, type Problem } from "./problems.ts";
+import { type Config, configSchema } from "./schema.ts";
+import { checkOptions, type Definitions } from "./settings.ts";
+
+export interface LoadedConfig {
+  /** The file's absolute path. */
+  readonly path: string;
+  /** The file as JSON, with anchors expanded and `x-*` keys gone. `configSchema` parses it to `config`. */
+  readonly raw: Readonly<Record<string, unknown>>;
+  readonly config: Config;
+  readonly handlers: readonly LoadedHandler[];
+  /** For `toSettings`. */
+  readonly definitions: Definitions;
+}
+
+/** `x-*` keys hold anchors, and `$schema` is for editors. */
+function withoutExtensions(root: Record<string, unknown>): Record<string, unknown> {
+  return Object.fromEntries(
+    Object.entries(root).filter(([key]) => !key.startsWith("x-") && key !== "$schema"),
+  );
+}
+
+function optionProblems({ key, definition }: LoadedHandler, section: unknown): Problem[] {
+  // The config's own schema reports a section that is no mapping.
+  if (section !== null && !isRecord(section)) return [];
+  const { mode: _mode, ...rawOptions } = section ?? {};
+  return checkOptions(key, definition, rawOptions).problems;
+}
+
+/** Reads and checks a config, and loads its handlers. One ConfigError reports every mistake. */
+export async function loadConfig(file: string): Promise<LoadedConfig> {
+  const document = parseConfigText(file, await readConfigText(file));
+  const refuse = (problems: readonly Problem[]): never => {
+    const located = problems.map((problem) => ({ position: document.locate(problem.path), ...problem }));
+    throw new ConfigError(file, located);
+  };
+  const root = document.value ?? {};
+  if (!isRecord(root)) {
+    return refuse([
+      { path: [], message: 'A config is keys with values. Start with "handlers: { hpa-cleanup: {} }"' },
+    ]);
+  }
+
+  const path = resolve(file);
+  const raw = withoutExtensions(root);
+  const sections = isRecord(raw.handlers) ? raw.handlers : {};
+  const { value: config, problems: mistakes } = check(configSchema, raw);
+  const { handlers, problems: unloaded } = await loadHandlers(
+    Object.keys(sections).slice(0, MAX_HANDLERS),
+    dirname(path),
+  );
+  const problems = [
+    ...document.problems,
+    ...mistakes,
+    ...unloaded,
+    ...handlers.flatMap((handler) => optionProblems(handler, sections[handler.key])),
+  ];
+  if (config === undefined || problems.length > 0) return refuse(problems);
+  const definitions = Object.fromEntries(handlers.map(({ key, definition }) => [key, definition]));
+  return { path, raw, config, handlers, definitions };
+}

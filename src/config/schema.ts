@@ -1,0 +1,165 @@
+import * as z from "zod";
+import { duration, formatDuration } from "../api/duration.ts";
+import { messageOf } from "../kube/errors.ts";
+import { isRecord } from "../kube/objects.ts";
+import { parseSelector } from "../kube/selector.ts";
+import { awsSchema } from "./aws.ts";
+import { forwarderSchema } from "./forwarder.ts";
+import { MAX_CONCURRENCY, MAX_HANDLERS, MAX_NAMESPACES, MAX_SHARDS } from "./limits.ts";
+
+const DEFAULT_CONCURRENCY = 10;
+const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+
+/** A group of optional keys. With no value it is empty, which a single setting never is. */
+function section<Schema extends z.ZodType<object, object>>(schema: Schema) {
+  return schema
+    .nullable()
+    .transform((value): z.output<Schema> => value ?? schema.parse({}))
+    .prefault(null as z.input<z.ZodNullable<Schema>>);
+}
+
+function dnsLabel(what: string): z.ZodString {
+  return z.string().regex(DNS_LABEL, {
+    error: ({ input }) =>
+      `${JSON.stringify(input)} cannot name a ${what}. Use up to 63 lower-case letters, digits and dashes`,
+  });
+}
+
+function durationBetween(leastMs: number, mostMs: number): typeof duration {
+  return duration.refine(
+    (ms) => ms >= leastMs && ms <= mostMs,
+    `This is out of range. Write a duration from ${formatDuration(leastMs)} to ${formatDuration(mostMs)}`,
+  );
+}
+
+export const modeSchema = z.enum(["apply", "observe"]);
+
+const selector = z.string().superRefine((text, context) => {
+  try {
+    if (parseSelector(text).length > 0) return;
+    context.addIssue("The selector is empty. Write one, or remove the key to match every object");
+  } catch (error) {
+    context.addIssue(messageOf(error));
+  }
+});
+
+const shard = z.strictObject({
+  name: dnsLabel("shard").describe("Names the shard in logs, metrics and AWS resources."),
+  selector: selector
+    .optional()
+    .describe("A label selector, as kubectl takes it. Without one, the shard matches every object."),
+  concurrency: z
+    .int()
+    .min(1)
+    .max(MAX_CONCURRENCY)
+    .default(DEFAULT_CONCURRENCY)
+    .describe("Reconciles at once in one process; function instances on AWS."),
+});
+
+/** Runs on shards that failed their own checks too, so that one report has every mistake. */
+function checkShardOrder(shards: readonly unknown[], context: z.RefinementCtx): void {
+  const names = new Set<unknown>();
+  const selectors = new Map<unknown, unknown>();
+  for (const [index, entry] of shards.slice(0, MAX_SHARDS).entries()) {
+    if (!isRecord(entry) || typeof entry.name !== "string") continue;
+    const report = (message: string, ...keys: string[]): void =>
+      context.addIssue({ code: "custom", path: [index, ...keys], message });
+    const earlier = selectors.get(undefined) ?? selectors.get(entry.selector);
+    if (names.has(entry.name)) report(`Two shards are named "${entry.name}". Rename one`, "name");
+    if (earlier === undefined) selectors.set(entry.selector, entry.name);
+    else {
+      report(
+        `This shard would get nothing: the first match wins, and "${earlier}" above takes all its objects. ` +
+          "Give each shard its own selector, and put the one without a selector last",
+      );
+    }
+    names.add(entry.name);
+  }
+}
+
+const shards = z
+  .array(shard)
+  .min(1, "The list is empty. Add a shard, or remove the key for one shard that matches every object")
+  .max(MAX_SHARDS)
+  .check(z.superRefine(checkShardOrder, { when: ({ value }) => Array.isArray(value) }));
+
+const namespaceList = z.array(dnsLabel("namespace")).max(MAX_NAMESPACES);
+
+const namespaces = z
+  .strictObject({
+    include: namespaceList
+      .min(1, "The list is empty. Name a namespace, or remove the key to work in every namespace")
+      .optional()
+      .describe("Work only in these namespaces. Default: all."),
+    exclude: namespaceList.optional().describe("Never work in these namespaces."),
+  })
+  .refine(({ include, exclude }) => include === undefined || exclude === undefined, {
+    path: ["exclude"],
+    error: "include already leaves out every other namespace. Keep include or exclude, not both",
+  });
+
+const limits = z.strictObject({
+  deletesPerHour: z
+    .int()
+    .min(0)
+    .default(50)
+    .describe("Deletions allowed in an hour, for all handlers and shards together. 0 holds them all."),
+  requestsPerSecond: z
+    .number()
+    .min(1)
+    .default(500)
+    .describe("The cap on the calls that one shard's worker makes to the API server."),
+  reconcileTimeout: durationBetween(1000, 600_000).prefault("30s").describe("The deadline of one reconcile."),
+  watchTimeout: durationBetween(1000, 3_600_000)
+    .prefault("45s")
+    .describe("How long one watch connection lasts, and so how soon a silent one is noticed."),
+});
+
+const resync = z.strictObject({
+  period: durationBetween(1000, 30 * 86_400_000)
+    .prefault("5m")
+    .describe("Every object is reconciled again after this time, multiplied by a random 1 to 2."),
+});
+
+/** The rest of the section is checked by the handler's own schema. */
+const handlerSection = z.looseObject({
+  mode: modeSchema
+    .optional()
+    .describe("observe stops this handler's writes. apply never lifts a top-level observe."),
+});
+
+const NO_HANDLER = "No handler is listed. Add one under handlers, such as hpa-cleanup: {}";
+
+const handlers = z
+  .record(z.string(), section(handlerSection), {
+    error: ({ input }) => (input == null ? NO_HANDLER : undefined),
+  })
+  .refine((listed) => Object.keys(listed).length > 0, NO_HANDLER)
+  .refine((listed) => Object.keys(listed).length <= MAX_HANDLERS, `List at most ${MAX_HANDLERS} handlers`);
+
+/** The config, once its `x-*` keys are gone. Durations come out as milliseconds. */
+export const configSchema = z.strictObject({
+  cluster: section(
+    z.strictObject({
+      name: dnsLabel("cluster")
+        .default("default")
+        .describe("Names this cluster's records and AWS resources."),
+    }),
+  ).describe("The cluster that this config is for."),
+  mode: modeSchema
+    .default("apply")
+    .describe("observe reports what would change, and writes nothing to the cluster."),
+  namespaces: section(namespaces).describe("Bounds what is touched."),
+  limits: section(limits).describe("Bounds the harm and the load."),
+  shards: shards
+    .prefault([{ name: "default" }])
+    .describe("An object goes to the first shard whose selector matches its labels."),
+  resync: section(resync).describe("The periodic pass that repairs whatever no event announced."),
+  handlers: handlers.describe(
+    "The handlers to run, each with its options: a built-in one by name, or your own by its path from this file.",
+  ),
+  aws: section(awsSchema),
+  forwarder: section(forwarderSchema),
+});
+
+export type Config = z.output<typeof configSchema>;

@@ -1,0 +1,85 @@
+import * as z from "zod";
+import type { Handler } from "../api/handler.ts";
+import type { ActiveHandler, Mode, Settings } from "../engine/settings.ts";
+import { messageOf, UsageError } from "../kube/errors.ts";
+import { parseSelector } from "../kube/selector.ts";
+import { ConfigError, check, type Problem } from "./problems.ts";
+import type { Config } from "./schema.ts";
+
+/** Each handler under its key in the config: a built-in name, or a path as it is written there. */
+export type Definitions = Readonly<Record<string, Handler>>;
+
+/** What the command line adds to the config. */
+export interface Overrides {
+  readonly dryRun?: boolean;
+  readonly watchLabelSelector?: string;
+}
+
+/** A plain z.object would drop a mistyped key without a word. */
+function refusingUnknownKeys(schema: z.ZodType): z.ZodType {
+  return schema instanceof z.ZodObject && schema.def.catchall === undefined ? schema.strict() : schema;
+}
+
+/** Checks one handler's section, less the key `mode`, against the handler's schema. */
+export function checkOptions(
+  key: string,
+  { options: schema }: Handler,
+  rawOptions: object,
+): { value: unknown; problems: Problem[] } {
+  const at = ["handlers", key];
+  const none = z.strictObject({}).transform(() => undefined);
+  try {
+    return check(schema ? refusingUnknownKeys(schema) : none, rawOptions, { at, otherKeys: ["mode"] });
+  } catch (error) {
+    const message = `The handler's options schema threw: ${messageOf(error)}. Make it report an issue instead`;
+    return { value: undefined, problems: [{ path: at, message }] };
+  }
+}
+
+function activate(config: Config, definitions: Definitions, ceiling: Mode): ActiveHandler[] {
+  return Object.entries(config.handlers).map(([key, { mode = ceiling, ...rawOptions }]) => {
+    const definition = Object.hasOwn(definitions, key) ? definitions[key] : undefined;
+    if (definition === undefined) {
+      const message = "This handler was not loaded. Package and deploy again with the current config";
+      throw new ConfigError("config", [{ path: ["handlers", key], message }]);
+    }
+    const { value: options, problems } = checkOptions(key, definition, rawOptions);
+    if (problems.length > 0) throw new ConfigError("config", problems);
+    return { definition, options, rawOptions, mode: ceiling === "observe" ? ceiling : mode };
+  });
+}
+
+function watchSelector(text: string | undefined): Settings["watchSelector"] {
+  if (text === undefined) return undefined;
+  const selector = parseSelector(text);
+  if (selector.length > 0) return { text, selector };
+  // Most often an unset shell variable, which would make this process take every other one's objects.
+  throw new UsageError(
+    "SELECTOR_INVALID",
+    "--watch-label-selector is empty. Give it a selector, or leave the flag out to watch every object.",
+  );
+}
+
+export function toSettings(config: Config, definitions: Definitions, overrides: Overrides = {}): Settings {
+  return {
+    clusterName: config.cluster.name,
+    handlers: activate(config, definitions, overrides.dryRun ? "observe" : config.mode),
+    shards: config.shards.map(({ name, selector = "", concurrency }) => ({
+      name,
+      selectorText: selector,
+      selector: parseSelector(selector),
+      concurrency,
+    })),
+    namespaces: {
+      // A name listed twice would be watched twice.
+      include: config.namespaces.include && [...new Set(config.namespaces.include)],
+      exclude: config.namespaces.exclude,
+    },
+    watchSelector: watchSelector(overrides.watchLabelSelector),
+    deletesPerHour: config.limits.deletesPerHour,
+    requestsPerSecond: config.limits.requestsPerSecond,
+    reconcileTimeoutMs: config.limits.reconcileTimeout,
+    resyncPeriodMs: config.resync.period,
+    watchTimeoutMs: config.limits.watchTimeout,
+  };
+}

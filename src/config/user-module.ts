@@ -1,0 +1,110 @@
+import { readFile } from "node:fs/promises";
+import { isBuiltin } from "node:module";
+import { dirname, extname, relative } from "node:path";
+import { pathToFileURL } from "node:url";
+import { build, type Message, type Plugin, transform } from "esbuild";
+import * as api from "../api/index.ts";
+import { isRecord } from "../kube/objects.ts";
+
+const API_KEY = "shardloop.api";
+const PACKAGE_ROOT = /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/]+/;
+
+/** Makes `import "shardloop"` give the very objects that the engine uses, whatever is installed nearby. */
+const runningCopy: Plugin = {
+  name: "running-copy",
+  setup(bundler) {
+    Reflect.set(globalThis, Symbol.for(API_KEY), api);
+    bundler.onResolve({ filter: /^shardloop$/ }, ({ path }) => ({ path, namespace: "api" }));
+    bundler.onLoad({ filter: /^/, namespace: "api" }, () => ({
+      contents: `export const { ${Object.keys(api).join(", ")} } = globalThis[Symbol.for("${API_KEY}")];`,
+    }));
+  },
+};
+
+async function usesShardloop(packageRoot: string): Promise<boolean> {
+  const manifest = await readFile(`${packageRoot}/package.json`, "utf8").catch(() => "");
+  return /"shardloop"\s*:/.test(manifest);
+}
+
+/** Leaves installed packages to Node, which is quicker and keeps their addons and data files in reach. */
+const installedPackages: Plugin = {
+  name: "installed-packages",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^[^./]/ }, async ({ path, kind, importer, resolveDir, pluginData }) => {
+      if (pluginData === "resolving" || kind === "entry-point" || isBuiltin(path)) return undefined;
+      const found = await bundler.resolve(path, { kind, importer, resolveDir, pluginData: "resolving" });
+      const root = PACKAGE_ROOT.exec(found.path)?.[0];
+      if (root === undefined || !/\.[cm]?js$/.test(found.path) || (await usesShardloop(root)))
+        return undefined;
+      return { external: true, path: kind === "require-call" ? found.path : pathToFileURL(found.path).href };
+    });
+  },
+};
+
+/** In the bundle, import.meta would describe the bundle rather than the file that asks. */
+const ownLocation: Plugin = {
+  name: "own-location",
+  setup(bundler) {
+    bundler.onLoad({ filter: /\.[cm]?[jt]s$/, namespace: "file" }, async ({ path }) => {
+      const source = await readFile(path, "utf8");
+      if (!source.includes("import.meta")) return undefined;
+      const define = {
+        "import.meta.url": JSON.stringify(pathToFileURL(path).href),
+        "import.meta.filename": JSON.stringify(path),
+        "import.meta.dirname": JSON.stringify(dirname(path)),
+      };
+      const loader = extname(path).endsWith("ts") ? "ts" : "js";
+      // The bundler reports a syntax error itself, with its place.
+      const result = await transform(source, { loader, define, sourcefile: path, sourcemap: "inline" }).catch(
+        () => {},
+      );
+      return result ? { contents: result.code } : undefined;
+    });
+  },
+};
+
+function describe({ text, location }: Message): string {
+  const place = location ? `${location.file}:${location.line}:${location.column + 1}: ` : "";
+  const remedy = /^Could not resolve "[^.]/.test(text)
+    ? "Install that package beside the handler"
+    : "Correct that line";
+  return `${place}${text.replace(/ in "api:shardloop"/, ' in "shardloop"')}. ${remedy}`;
+}
+
+/** The compiler's complaints about a user's module, each with its file and line. */
+export class CompileError extends Error {
+  readonly complaints: readonly string[];
+
+  constructor(complaints: readonly string[]) {
+    super(complaints.join("\n"));
+    this.complaints = complaints;
+  }
+}
+
+/** Imports a TypeScript or JavaScript file, without writing anything to disk. */
+export async function importUserModule(path: string): Promise<Record<string, unknown>> {
+  const url = JSON.stringify(pathToFileURL(path).href);
+  const { outputFiles } = await build({
+    entryPoints: [path],
+    absWorkingDir: process.cwd(),
+    bundle: true,
+    write: false,
+    format: "esm",
+    platform: "node",
+    target: `node${process.versions.node}`,
+    // As Node resolves: without the bundlers' "module" condition.
+    conditions: [],
+    logLevel: "silent",
+    banner: {
+      js: `import { createRequire as __createRequire } from "node:module"; const require = __createRequire(${url});`,
+    },
+    plugins: [runningCopy, installedPackages, ownLocation],
+  }).catch((error: unknown) => {
+    throw isRecord(error) && Array.isArray(error.errors)
+      ? new CompileError(error.errors.map(describe))
+      : error;
+  });
+  // Without a name, every frame of a stack trace would quote the whole data URL.
+  const code = `${outputFiles[0]?.text}\n//# sourceURL=compiled:${encodeURI(relative(process.cwd(), path))}`;
+  return import(`data:text/javascript;base64,${Buffer.from(code).toString("base64")}`);
+}

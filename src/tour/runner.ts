@@ -1,0 +1,24 @@
+import type { LoadedConfig } from "../config/load.ts";
+import type { Stage } from "./chapter.ts";
+
+export interface RunnerContext extends Pick<Stage, "signal" | "say" | "until" | "defer"> {
+  /** A scratch folder that goes with the sandbox. */
+  readonly directory: string;
+  /** The path of the control plane's kubeconfig. */
+  readonly kubeconfig: string;
+  /** The tour's config, loaded from a file in `directory`. */
+  readonly loaded: LoadedConfig;
+}
+
+/** A way to run the engine for the tour. */
+export interface Runner {
+  /** Completes "shardloop is running …", such as "in one process". */
+  readonly description: string;
+  /** Further top-level keys for the tour's config. */
+  readonly config?: Readonly<Record<string, unknown>>;
+  /**
+   * Resolves once changes will be noticed, and stops what it starts through `defer`.
+   * Returns the flags that point `shardloop status` and `explain` at it.
+   */
+  start(context: RunnerContext): Promise<{ readonly flags: readonly string[] }>;
+}
