@@ -1,0 +1,132 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { unlessAborted } from "./abort.ts";
+import { type ReadDocument, resourcesOf } from "./discovery.ts";
+import { KindNotServedError, ShardloopError } from "./errors.ts";
+import type { Reply } from "./exchange.ts";
+import { asStatus, badReply, oneLine, parseRecord, refused } from "./failures.ts";
+import { type ResourceType, resourceName } from "./objects.ts";
+import type { Request, Transport } from "./transport.ts";
+
+/** What a request is about, which decides what its failure means. */
+export interface Target {
+  verb: string;
+  type: ResourceType;
+  name?: string;
+  namespace?: string;
+  subresource?: string;
+}
+
+const RETRIES_AFTER_429 = 3;
+/** A longer wait is left to the caller, which has better things to do meanwhile. */
+const MAX_RETRY_WAIT_MS = 2000;
+
+export function describe({ verb, type, name, namespace, subresource }: Target): string {
+  const resource = resourceName(type) + (subresource ? `/${subresource}` : "");
+  const scope = type.namespaced && namespace ? ` in ${namespace}` : "";
+  return oneLine(`${verb} ${resource}${name ? ` ${name}` : ""}${scope}`);
+}
+
+export function isSecret({ group, plural }: ResourceType): boolean {
+  return group === "" && plural === "secrets";
+}
+
+/** Turns the API server's replies into JSON or into the right error. */
+export class ApiServer {
+  readonly #transport: Transport;
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+  }
+
+  async call(target: Target, request: Request): Promise<Record<string, unknown>> {
+    const reply = await this.#sendPatiently(request);
+    if (reply.status >= 300) throw await this.failure(target, reply, request.signal);
+    const body = parseRecord(reply.body);
+    if (body === undefined)
+      throw badReply(this.#transport.server, describe(target), "did not answer in JSON");
+    return body;
+  }
+
+  /** An ApiError with status 404 is returned only if the server named an object that is missing. */
+  async failure(target: Target, reply: Reply, signal: AbortSignal | undefined): Promise<ShardloopError> {
+    const { type, subresource, verb } = target;
+    const action = describe(target);
+    const confidential = isSecret(type) && !["get", "list", "watch"].includes(verb);
+    if (reply.status !== 404) return this.#refusal(action, reply, confidential);
+
+    const details = asStatus(parseRecord(reply.body))?.details;
+    const missing =
+      details?.name !== undefined &&
+      ((details.name === target.name && details.kind === type.plural) ||
+        (verb !== "get" && details.name === target.namespace && details.kind === "namespaces"));
+    if (subresource === undefined) {
+      if (missing) return this.#refusal(action, reply);
+      // Spares the discovery below in the usual case: an optional CRD that is not installed.
+      if (!details?.name && type.group !== "" && this.#isCertain(reply)) return new KindNotServedError(type);
+    }
+    const served = (await resourcesOf(this.documents(signal), type.group, type.version)).map(
+      ({ name }) => name,
+    );
+    if (!served.includes(type.plural)) return new KindNotServedError(type);
+    // For a custom resource, the server words a missing subresource exactly like a missing object.
+    if (subresource !== undefined && !served.includes(`${type.plural}/${subresource}`)) {
+      return new ShardloopError(
+        "KUBE_SUBRESOURCE_NOT_SERVED",
+        `Could not ${action}: the type has no such subresource. Enable it in the CustomResourceDefinition.`,
+      );
+    }
+    if (missing) return this.#refusal(action, reply);
+    return badReply(this.#transport.server, action, "answered with a 404 that is not about that");
+  }
+
+  documents(signal: AbortSignal | undefined): ReadDocument {
+    const { server } = this.#transport;
+    const read: ReadDocument = async (path, kind) => {
+      const action = `read ${path}`;
+      const reply = await this.#sendPatiently({ method: "GET", path, signal });
+      if (reply.status === 404 && path !== "/apis" && path !== "/api/v1") {
+        if (this.#isCertain(reply)) return undefined;
+        // Anything can say 404. The list of groups comes only from an API server.
+        if (!isListed(await read("/apis", "APIGroupList"), path)) return undefined;
+      }
+      if (reply.status >= 300 && reply.status !== 404) throw this.#refusal(action, reply);
+      const document = parseRecord(reply.body);
+      if (document?.kind === kind) return document;
+      throw badReply(server, action, `answered ${reply.status} with no ${kind}`);
+    };
+    return read;
+  }
+
+  /** Only the API server sets Audit-Id, but under a mistyped prefix it finds nothing at all. */
+  #isCertain(reply: Reply): boolean {
+    return reply.headers["audit-id"] !== undefined && this.#transport.prefix === "";
+  }
+
+  #refusal(action: string, { status: code, body, headers }: Reply, confidential = false): ShardloopError {
+    const { server } = this.#transport;
+    if (code < 400)
+      return badReply(server, action, `answered with a redirect (${code}), which is not followed`);
+    const status = asStatus(parseRecord(body));
+    return refused({ server, action, code, status, confidential, retryAfter: headers["retry-after"] });
+  }
+
+  /** A 429 means that nothing was done, so even a write can be sent again. */
+  async #sendPatiently(request: Request): Promise<Reply> {
+    for (let retries = 0; ; retries++) {
+      const reply = await this.#transport.send(request);
+      if (reply.status !== 429 || retries === RETRIES_AFTER_429) return reply;
+      const waitMs = Number(reply.headers["retry-after"]) * 1000;
+      if (!(waitMs <= MAX_RETRY_WAIT_MS)) return reply;
+      const { signal } = request;
+      await unlessAborted(sleep(waitMs + Math.random() * 100, undefined, { signal }), signal);
+    }
+  }
+}
+
+function isListed(
+  list: { groups?: { versions?: { groupVersion: string }[] }[] } | undefined,
+  path: string,
+): boolean {
+  const versions = (list?.groups ?? []).flatMap((group) => group.versions ?? []);
+  return versions.some(({ groupVersion }) => `/apis/${groupVersion}/`.startsWith(`${path}/`));
+}
