@@ -1,0 +1,79 @@
+import { type DaemonSet, type Deployment, type SlotHolder, type StatefulSet, z } from "../../api/index.ts";
+import type { Workload } from "./workload.ts";
+
+export interface Rollout {
+  readonly done: boolean;
+  /** Pods that have the current template, of the `wanted` that should. */
+  readonly updated: number;
+  readonly wanted: number;
+  /** The Deployment controller's own verdict. */
+  readonly pastDeadline?: boolean;
+}
+
+function ofDeployment({ spec, status = {} }: Deployment): Rollout | undefined {
+  if (spec?.paused) return undefined;
+  const { replicas = 0, updatedReplicas: updated = 0, availableReplicas = 0, conditions = [] } = status;
+  const wanted = spec?.replicas ?? 1;
+  return {
+    done: updated >= wanted && replicas <= updated && availableReplicas >= updated,
+    updated,
+    wanted,
+    pastDeadline: conditions.some(({ reason }) => reason === "ProgressDeadlineExceeded"),
+  };
+}
+
+function ofStatefulSet({ spec, status }: StatefulSet): Rollout | undefined {
+  if (spec?.updateStrategy?.type === "OnDelete") return undefined;
+  const replicas = spec?.replicas ?? 1;
+  const wanted = Math.max(replicas - (spec?.updateStrategy?.rollingUpdate?.partition ?? 0), 0);
+  const updated = status?.updatedReplicas ?? 0;
+  const ready = (spec?.minReadySeconds ? status?.availableReplicas : status?.readyReplicas) ?? 0;
+  return { done: updated >= wanted && ready >= replicas, updated, wanted };
+}
+
+function ofDaemonSet({ spec, status }: DaemonSet): Rollout | undefined {
+  if (spec?.updateStrategy?.type === "OnDelete") return undefined;
+  const wanted = status?.desiredNumberScheduled ?? 0;
+  const updated = status?.updatedNumberScheduled ?? 0;
+  return { done: updated >= wanted && (status?.numberAvailable ?? 0) >= wanted, updated, wanted };
+}
+
+function asReported(workload: Workload): Rollout | undefined {
+  if (workload.kind === "Deployment") return ofDeployment(workload as Deployment);
+  if (workload.kind === "StatefulSet") return ofStatefulSet(workload as StatefulSet);
+  return workload.kind === "DaemonSet" ? ofDaemonSet(workload as DaemonSet) : undefined;
+}
+
+/** Undefined where a new template restarts nothing: CronJobs, and paused or OnDelete workloads. */
+export function rolloutOf(workload: Workload): Rollout | undefined {
+  const rollout = asReported(workload);
+  const { observedGeneration = 0 } = (workload as Deployment).status ?? {};
+  // Until its controller has seen the spec, the status is about the template before.
+  const stale = observedGeneration < (workload.metadata.generation ?? 0);
+  return rollout && stale ? { done: false, updated: 0, wanted: rollout.wanted } : rollout;
+}
+
+const slotNote = z.object({
+  /** The rules being applied or taken back. */
+  rules: z.array(z.string()),
+  digest: z.string(),
+  /** The most updated pods seen, and since when. */
+  updated: z.number(),
+  since: z.number(),
+  stuck: z.boolean(),
+});
+
+/** What a slot tells other workloads, and its holder's next reconcile. */
+export type SlotNote = z.output<typeof slotNote>;
+
+/** A note that cannot be read still stands for a rollout, since the slot was taken. */
+export function noteOf({ note, since }: SlotHolder): SlotNote {
+  return slotNote.safeParse(note).data ?? { rules: [], digest: "", updated: 0, since, stuck: false };
+}
+
+/** The note after a look at an unfinished rollout. */
+export function advance(note: SlotNote, rollout: Rollout, now: number, timeoutMs: number): SlotNote {
+  const progress = rollout.updated > note.updated ? { updated: rollout.updated, since: now } : note;
+  const { updated, since } = progress;
+  return { ...note, updated, since, stuck: rollout.pastDeadline === true || now - since >= timeoutMs };
+}
