@@ -1,0 +1,128 @@
+import { isDeepStrictEqual } from "node:util";
+import {
+  type Action,
+  allow,
+  type ClusterReader,
+  Deployment,
+  defineHandler,
+  duration,
+  Hpa,
+  keep,
+  later,
+  type Note,
+  remove,
+  wait,
+  warn,
+  z,
+} from "../../api/index.ts";
+import { type Decision, decide, reasonToWait } from "./decide.ts";
+import { AUTOSCALER_KINDS, type Autoscaler, Canary, ScaledObject } from "./kinds.ts";
+import { describeReplicasLeft } from "./replicas.ts";
+import { findAutoscalers, ownedAutoscalers, type State, scaledObjectsBeside, stateSchema } from "./search.ts";
+
+interface Judged extends Decision {
+  readonly autoscaler: Autoscaler;
+}
+
+function isOrphan({ verdict }: Decision): boolean {
+  return verdict === "delete" || verdict === "wait";
+}
+
+async function judge(
+  autoscalers: readonly Autoscaler[],
+  canary: Canary,
+  cluster: ClusterReader,
+): Promise<Judged[]> {
+  // A ScaledObject can only save an HPA, so they are listed only when one is at stake.
+  const atStake = autoscalers.some((one) => one.kind === Hpa.kind && isOrphan(decide(one, canary, [])));
+  const scaledObjects = atStake ? await scaledObjectsBeside(canary, cluster) : [];
+  return autoscalers.map((autoscaler) => ({ autoscaler, ...decide(autoscaler, canary, scaledObjects) }));
+}
+
+/** The grace timers that still count. A spec that came and went unseen may have used any autoscaler. */
+function runningTimers(canary: Canary, state: State | undefined): State["orphanedAt"] {
+  return state !== undefined && (canary.metadata.generation ?? 0) - state.generation <= 1
+    ? state.orphanedAt
+    : {};
+}
+
+/** A deletion's preconditions guard the autoscaler alone, and the Canary was read before it. */
+async function isStillCurrent(canary: Canary, cluster: ClusterReader): Promise<boolean> {
+  const fresh = await cluster.get(Canary, canary.metadata);
+  return (
+    fresh?.metadata.uid === canary.metadata.uid && isDeepStrictEqual(whatMatters(fresh), whatMatters(canary))
+  );
+}
+
+/** Leaves out the weights, iterations and conditions that Flagger rewrites at each tick. */
+function whatMatters(canary: Canary): unknown {
+  const { generation = 0, deletionTimestamp = null } = canary.metadata;
+  return [generation, deletionTimestamp, reasonToWait(canary) ?? null];
+}
+
+async function deletion({ autoscaler, reason }: Judged, cluster: ClusterReader): Promise<Action> {
+  const left = await describeReplicasLeft(autoscaler, cluster);
+  const message = `Deleted ${autoscaler.kind} ${autoscaler.metadata.name} (${reason}). ${left}.`;
+  return remove(autoscaler, `${reason}; ${left}`, {
+    event: { reason: "OrphanedAutoscalerDeleted", message },
+  });
+}
+
+function notesOn({ autoscaler, verdict, reason }: Judged): Note[] {
+  if (verdict === "delete") return [];
+  if (verdict === "wait") return [wait(autoscaler, reason)];
+  if (verdict !== "adopted") return [keep(autoscaler, reason)];
+  const risk = "deleting the Canary would still delete it. Remove its ownerReference to prevent that";
+  const message = `Kept ${autoscaler.kind} ${autoscaler.metadata.name} (${reason}), but ${risk}.`;
+  return [
+    keep(autoscaler, reason),
+    warn(autoscaler, risk, { event: { type: "Warning", reason: "AdoptedAutoscalerKept", message } }),
+  ];
+}
+
+export default defineHandler({
+  name: "hpa-cleanup",
+  options: z.strictObject({
+    gracePeriod: duration
+      .prefault("15m")
+      .describe("How long a leftover stays after it is first seen, so that someone can still adopt it."),
+  }),
+  state: stateSchema,
+  for: Canary,
+  changesIn: whatMatters,
+  watches: AUTOSCALER_KINDS.map(ownedAutoscalers),
+  permissions: [allow(Hpa, "get", "delete"), allow(ScaledObject, "get", "delete"), allow(Deployment, "get")],
+
+  async reconcile(canary, context) {
+    const { cluster, options, now } = context;
+    const { autoscalers, known, searchAt } = await findAutoscalers(canary, context);
+    const judged = await judge(autoscalers, canary, cluster);
+    const timers = runningTimers(canary, context.state);
+    const since = ({ autoscaler }: Judged): number => timers[autoscaler.metadata.uid] ?? now;
+    const doomed = await Promise.all(
+      judged
+        .filter(({ verdict }) => verdict === "delete")
+        .map(async (one) => ({ action: await deletion(one, cluster), at: since(one) + options.gracePeriod })),
+    );
+    const actions = doomed.filter(({ at }) => at <= now).map(({ action }) => action);
+    if (actions.length > 0 && !(await isStillCurrent(canary, cluster))) {
+      return { state: context.state, requeueAfter: 0 };
+    }
+    return {
+      actions,
+      notes: [
+        ...judged.flatMap(notesOn),
+        ...doomed.filter(({ at }) => at > now).map(({ action, at }) => later(action, at)),
+      ],
+      state: {
+        generation: canary.metadata.generation ?? 0,
+        known,
+        orphanedAt: Object.fromEntries(
+          judged.filter(isOrphan).map((one) => [one.autoscaler.metadata.uid, since(one)]),
+        ),
+        searchAt,
+      },
+      requeueAfter: searchAt === undefined ? undefined : searchAt - now,
+    };
+  },
+});

@@ -1,0 +1,128 @@
+import {
+  type ClusterReader,
+  type Context,
+  Hpa,
+  type Kind,
+  KindNotServedError,
+  type Watch,
+  watch,
+  z,
+} from "../../api/index.ts";
+import { AUTOSCALER_KINDS, type Autoscaler, type Canary, PRIMARY_SUFFIX, ScaledObject } from "./kinds.ts";
+import { originOf, owningCanary } from "./origin.ts";
+
+/** A search put off by this long is shared with those of the Canaries that changed meanwhile. */
+const SEARCH_DELAY_MS = 2000;
+
+export const stateSchema = z.object({
+  /** Of the Canary, when it was last judged. */
+  generation: z.number(),
+  /** The Canary's autoscalers, as `Kind/name`. */
+  known: z.array(z.string()),
+  /** Since when each leftover has been one, by its uid. */
+  orphanedAt: z.record(z.string(), z.number()),
+  /** When a search that was put off is due. */
+  searchAt: z.number().optional(),
+});
+export type State = z.infer<typeof stateSchema>;
+
+function idOf(kind: string, name: string): string {
+  return `${kind}/${name}`;
+}
+
+/** Tells a Canary which of its autoscalers changed, unless the change cannot alter a decision. */
+export function ownedAutoscalers(kind: Kind<Autoscaler>): Watch {
+  type Link = { name: string; namespace?: string; parts: string[] }[];
+  return watch<Link>({
+    kind,
+    metadataOnly: true,
+    changesIn: ({ metadata }) => [
+      metadata.uid,
+      metadata.deletionTimestamp ?? null,
+      owningCanary(metadata)?.uid ?? null,
+      originOf(kind.kind, metadata),
+    ],
+    link({ metadata }) {
+      const name = owningCanary(metadata)?.name;
+      return name ? [{ name, namespace: metadata.namespace, parts: [idOf(kind.kind, metadata.name)] }] : [];
+    },
+    route: (link) => link,
+    // A former owner has nothing to delete, so it need not hear.
+    routeUnknown: (link) => link,
+  });
+}
+
+function withoutKeda<T>(fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof KindNotServedError) return fallback;
+    throw error;
+  };
+}
+
+export function scaledObjectsBeside({ metadata }: Canary, cluster: ClusterReader): Promise<ScaledObject[]> {
+  return cluster.list(ScaledObject, { namespace: metadata.namespace }).catch(withoutKeda([]));
+}
+
+async function ownedNames(kind: Kind, canary: Canary, cluster: ClusterReader): Promise<string[]> {
+  const names: string[] = [];
+  for await (const page of cluster.metadataPages(kind, { namespace: canary.metadata.namespace })) {
+    const owned = page.filter(({ metadata }) => owningCanary(metadata)?.name === canary.metadata.name);
+    names.push(...owned.map(({ metadata }) => metadata.name));
+  }
+  return names;
+}
+
+async function search(canary: Canary, cluster: ClusterReader): Promise<string[]> {
+  const byKind = AUTOSCALER_KINDS.map(async (kind) =>
+    (await ownedNames(kind, canary, cluster).catch(withoutKeda([]))).map((name) => idOf(kind.kind, name)),
+  );
+  return (await Promise.all(byKind)).flat();
+}
+
+/** When to search the namespace, which is slow in a big one: now, at a later time, or not at all. */
+function searchTime(
+  canary: Canary,
+  { state, parts, now, dryRun }: Context<unknown, State>,
+): number | undefined {
+  if (state === undefined) return now;
+  if (parts !== undefined) return state.searchAt;
+  // An edit of the Canary orphans an autoscaler that is known already, so that goes first.
+  const edited = state.generation !== canary.metadata.generation;
+  return edited && !dryRun ? (state.searchAt ?? now + SEARCH_DELAY_MS) : now;
+}
+
+export interface Found extends Pick<State, "known" | "searchAt"> {
+  readonly autoscalers: readonly Autoscaler[];
+}
+
+/** Reads afresh the autoscalers that the Canary owns or names. */
+export async function findAutoscalers(canary: Canary, context: Context<unknown, State>): Promise<Found> {
+  const { cluster, state, parts, now, dryRun } = context;
+  const { autoscalerRef, targetRef } = canary.spec;
+  const searchAt = searchTime(canary, context);
+  const searching = searchAt !== undefined && searchAt <= now;
+  const named = autoscalerRef
+    ? [idOf(autoscalerRef.kind ?? Hpa.kind, autoscalerRef.name + PRIMARY_SUFFIX)]
+    : [];
+  // The reader of a plan wants to know why an HPA that looks like a leftover stays.
+  const lookalike = dryRun && targetRef ? [idOf(Hpa.kind, targetRef.name + PRIMARY_SUFFIX)] : [];
+  const searched = searching ? await search(canary, cluster) : [];
+  const ids = new Set([...named, ...lookalike, ...searched, ...(state?.known ?? []), ...(parts ?? [])]);
+
+  const read = [...ids].sort().map(async (id) => {
+    const [kindName, name = "", ...rest] = id.split("/");
+    const kind = AUTOSCALER_KINDS.find((known) => known.kind === kindName);
+    if (kind === undefined || rest.length > 0) return [];
+    const key = { namespace: canary.metadata.namespace, name };
+    return (await cluster.get(kind, key).catch(withoutKeda(undefined))) ?? [];
+  });
+  const found = (await Promise.all(read)).flat();
+  const owner = ({ metadata }: Autoscaler): string | undefined => owningCanary(metadata)?.name;
+  const owned = found.filter((one) => owner(one) === canary.metadata.name);
+  return {
+    // Another Canary's autoscaler is judged with that Canary.
+    autoscalers: found.filter((one) => owner(one) === undefined || owned.includes(one)),
+    known: [...new Set([...named, ...owned.map(({ kind, metadata }) => idOf(kind, metadata.name))])].sort(),
+    searchAt: searching ? undefined : searchAt,
+  };
+}
