@@ -1,5 +1,4 @@
 import { SignatureV4, type SignatureV4CryptoInit } from "@smithy/signature-v4";
-import type { Clock } from "../../engine/clock.ts";
 
 // EKS honours a token for 15 minutes, whatever X-Amz-Expires says.
 const RENEW_AFTER_MS = 10 * 60_000;
@@ -15,8 +14,8 @@ export interface SigningIdentity {
 export interface TokenOptions extends SignatureV4CryptoInit {
   readonly cluster: string;
   readonly region: string;
-  readonly credentials: () => Promise<SigningIdentity>;
-  readonly clock: Pick<Clock, "now">;
+  readonly credentials: SigningIdentity;
+  readonly now: number;
 }
 
 function stsHost(region: string): string {
@@ -24,8 +23,9 @@ function stsHost(region: string): string {
   return `sts.${region}.amazonaws.${region.startsWith("eusc-") ? "eu" : "com"}`;
 }
 
-async function sign(options: TokenOptions, credentials: SigningIdentity, now: number): Promise<string> {
-  const { cluster, region, sha256 } = options;
+/** Signs a bearer token for an EKS cluster, with no call to AWS. `expiresAt` is when to sign the next. */
+export async function signEksToken(options: TokenOptions): Promise<{ token: string; expiresAt: number }> {
+  const { cluster, region, credentials, sha256, now } = options;
   const hostname = stsHost(region);
   const { query = {} } = await new SignatureV4({ service: "sts", region, credentials, sha256 }).presign(
     {
@@ -39,23 +39,9 @@ async function sign(options: TokenOptions, credentials: SigningIdentity, now: nu
     { expiresIn: 60, signingDate: new Date(now) },
   );
   const pairs = Object.entries(query).map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`);
-  return `k8s-aws-v1.${Buffer.from(`https://${hostname}/?${pairs.join("&")}`).toString("base64url")}`;
-}
-
-/**
- * Gives a bearer token for an EKS cluster, signed locally. The age is checked on each call, since a
- * frozen function runs no timers.
- */
-export function eksTokens(options: TokenOptions): () => Promise<string> {
-  let cached: { readonly token: string; readonly renewAt: number } | undefined;
-  return async () => {
-    const now = options.clock.now();
-    if (cached === undefined || now >= cached.renewAt) {
-      const credentials = await options.credentials();
-      const credentialsEnd = credentials.expiration?.getTime() ?? Number.POSITIVE_INFINITY;
-      const renewAt = Math.min(now + RENEW_AFTER_MS, credentialsEnd - CREDENTIALS_MARGIN_MS);
-      cached = { token: await sign(options, credentials, now), renewAt };
-    }
-    return cached.token;
+  const credentialsEnd = credentials.expiration?.getTime() ?? Number.POSITIVE_INFINITY;
+  return {
+    token: `k8s-aws-v1.${Buffer.from(`https://${hostname}/?${pairs.join("&")}`).toString("base64url")}`,
+    expiresAt: Math.min(now + RENEW_AFTER_MS, credentialsEnd - CREDENTIALS_MARGIN_MS),
   };
 }

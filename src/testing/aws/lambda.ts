@@ -1,0 +1,135 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { createInterface } from "node:readline";
+
+// As much of Lambda's Node runtime as a handler can tell. It ends with its parent.
+const RUNTIME = `
+process.on("disconnect", () => process.exit());
+const [, file, name] = /^(.*)\\.([^.]+)$/.exec(process.env._HANDLER);
+const { existsSync } = await import("node:fs");
+const { pathToFileURL } = await import("node:url");
+const path = [".js", ".mjs", ".cjs"].map((ending) => file + ending).find(existsSync);
+const importedAt = performance.now();
+const handler = (await import(pathToFileURL(path)))[name];
+const importMs = performance.now() - importedAt;
+if (handler.length > 2) throw new Error("Node 24 on Lambda refuses a handler that takes a callback");
+process.on("message", async ({ event, awsRequestId, timeoutMs }) => {
+  const start = performance.now();
+  const getRemainingTimeInMillis = () => Math.floor(start + timeoutMs - performance.now());
+  const context = { awsRequestId, functionName: process.env.AWS_LAMBDA_FUNCTION_NAME, getRemainingTimeInMillis };
+  const outcome = await Promise.resolve()
+    .then(() => handler(event, context))
+    .then((result) => ({ result }), (error) => ({ error: String(error?.message ?? error) }));
+  const durationMs = performance.now() - start;
+  process.send({ ...outcome, durationMs, maxMemoryMb: process.resourceUsage().maxRSS / 1024 });
+});
+process.send({ importMs });
+`;
+
+export interface FunctionSpec {
+  readonly name: string;
+  /** The path of Node 24. */
+  readonly node: string;
+  /** The unzipped bundle. */
+  readonly directory: string;
+  /** Such as `index.handler`. */
+  readonly handler: string;
+  /** The whole environment: nothing is inherited. */
+  readonly env: Readonly<Record<string, string>>;
+  readonly timeoutMs: number;
+}
+
+export interface Invocation {
+  readonly result?: unknown;
+  /** Set if the handler threw, timed out or lost its process. */
+  readonly error?: string;
+  readonly durationMs?: number;
+  readonly maxMemoryMb?: number;
+  /** On a cold start: how long the bundle took to import. */
+  readonly importMs?: number;
+}
+
+/** The instance's next message, or an error when it ends first. */
+function nextMessage(instance: ChildProcess): Promise<Invocation> {
+  return new Promise((resolve) => {
+    const settle = (message: Invocation): void => {
+      instance.off("message", settle).off("close", ended);
+      resolve(message);
+    };
+    const ended = (code: number | null, signal: string | null): void =>
+      settle({ error: `The runtime exited (${signal ?? code})` });
+    instance.on("message", settle).on("close", ended);
+  });
+}
+
+/**
+ * Runs a bundle as Lambda does: one process for each invocation at a time, reused while it lives, and
+ * killed at the timeout. Unlike Lambda it neither freezes an idle process nor limits CPU or memory.
+ */
+export class LocalFunction {
+  readonly spec: FunctionSpec;
+  /** Output and finished invocations, oldest first. Only the latest 10,000 or so of each are kept. */
+  readonly lines: string[] = [];
+  readonly invocations: Invocation[] = [];
+  readonly #instances = new Set<ChildProcess>();
+  readonly #idle = new Set<ChildProcess>();
+
+  constructor(spec: FunctionSpec) {
+    this.spec = spec;
+  }
+
+  /** The lines that are JSON: logs and embedded metrics. */
+  get records(): Record<string, unknown>[] {
+    return this.lines.filter((line) => line.startsWith("{")).map((line) => JSON.parse(line));
+  }
+
+  /** Never rejects. */
+  async invoke(event: unknown, timeoutMs: number = this.spec.timeoutMs): Promise<Invocation> {
+    const [warm] = this.#idle;
+    const instance = warm ?? this.#start();
+    this.#idle.delete(instance);
+    let invocation: Invocation = warm ? {} : await nextMessage(instance);
+    if (invocation.error === undefined) {
+      const timeout = setTimeout(() => instance.kill("SIGKILL"), timeoutMs);
+      instance.send({ event, awsRequestId: randomUUID(), timeoutMs }, () => {});
+      invocation = { ...invocation, ...(await nextMessage(instance)) };
+      clearTimeout(timeout);
+    }
+    if (instance.connected && !instance.killed) this.#idle.add(instance);
+    keep(this.invocations, invocation);
+    return invocation;
+  }
+
+  /** Ends every instance at once, as a crash would. The next invocation starts cold. */
+  async kill(): Promise<void> {
+    this.#idle.clear();
+    await Promise.all(
+      [...this.#instances].map(
+        (instance) => new Promise((gone) => instance.once("close", gone).kill("SIGKILL")),
+      ),
+    );
+  }
+
+  #start(): ChildProcess {
+    const { name, node, directory, handler, env } = this.spec;
+    const instance = spawn(node, ["--input-type=module", "--eval", RUNTIME], {
+      cwd: directory,
+      // So that Ctrl-C reaches only the parent, which stops things in order.
+      detached: true,
+      stdio: ["ignore", "pipe", "pipe", "ipc"],
+      env: { ...env, _HANDLER: handler, AWS_LAMBDA_FUNCTION_NAME: name, LAMBDA_TASK_ROOT: directory },
+    });
+    for (const input of [instance.stdout, instance.stderr]) {
+      if (input) createInterface({ input }).on("line", (line) => keep(this.lines, line));
+    }
+    this.#instances.add(instance);
+    return instance
+      .on("error", (error) => keep(this.lines, error.message))
+      .on("exit", () => this.#idle.delete(instance))
+      .on("close", () => this.#instances.delete(instance));
+  }
+}
+
+function keep<T>(history: T[], entry: T): void {
+  if (history.push(entry) > 11_000) history.splice(0, 1000);
+}
