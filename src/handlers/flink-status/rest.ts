@@ -1,0 +1,121 @@
+import { once } from "node:events";
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import {
+  type Context,
+  formatDuration,
+  isRecord,
+  type ProxyReply,
+  ShardloopError,
+  z,
+} from "../../api/index.ts";
+import { type FlinkDeployment, usesTls } from "./deployment.ts";
+import { DNS_LABEL, type FlinkStatusOptions, fillUrl } from "./options.ts";
+
+/** Flink takes about 900 bytes for each TaskManager. */
+export const MAX_REPLY_BYTES = 16 * 1024 * 1024;
+
+/** `problem` names cause and remedy. It never quotes the reply, and stays the same while the cause does. */
+export type Answer = { count: number } | { problem: string; timedOut?: boolean };
+
+const PATH = "/taskmanagers";
+const replySchema = z.object({ taskmanagers: z.array(z.object({ id: z.string() })) });
+
+/** The whole segment, as RBAC's `resourceNames` needs it. The port's name survives a changed `rest.port`. */
+export function restService(name: string, tls: boolean): string {
+  return `${tls ? "https:" : ""}${name}-rest:rest`;
+}
+
+/** The URL to call, or the Service to call through the API server. */
+export function addressOf(deployment: FlinkDeployment, { url }: FlinkStatusOptions): string {
+  const { name, namespace = "" } = deployment.metadata;
+  if (url === undefined) return restService(name, usesTls(deployment));
+  return fillUrl(url.replace(/(\/taskmanagers)?\/*$/, ""), name, namespace) + PATH;
+}
+
+/** Shares nothing with the cluster client, so it has no credentials to send, and follows no redirect. */
+async function getDirectly(url: URL, signal: AbortSignal): Promise<ProxyReply> {
+  const headers = { accept: "application/json", "user-agent": "shardloop" };
+  const request = (url.protocol === "https:" ? https : http).get(url, { agent: false, headers, signal });
+  try {
+    // Once the reply has begun, a failure shows in reading it.
+    const [reply] = (await once(
+      request.on("error", () => {}),
+      "response",
+      { signal },
+    )) as [IncomingMessage];
+    if (reply.statusCode !== 200) return { status: reply.statusCode ?? 0, body: "" };
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of reply as AsyncIterable<Buffer>) {
+      size += chunk.length;
+      if (size > MAX_REPLY_BYTES) throw new ShardloopError("KUBE_REPLY_TOO_LARGE", "The reply is too large.");
+      chunks.push(chunk);
+    }
+    return { status: 200, body: Buffer.concat(chunks).toString() };
+  } finally {
+    request.destroy();
+  }
+}
+
+function remedyFor(status: number, throughProxy: boolean): string {
+  if (status >= 300 && status < 400) return "Redirects are not followed, so set url to the REST API itself";
+  if (throughProxy && status === 403) {
+    return 'List this deployment under flink-status\'s namespaces or names and apply "shardloop manifests", or set url';
+  }
+  if (throughProxy && [404, 503].includes(status)) {
+    return "Check that this Service exists and has a ready endpoint that the API server can reach";
+  }
+  return "Check the address, and the JobManager's log";
+}
+
+function countIn(body: string): number | undefined {
+  try {
+    return replySchema.parse(JSON.parse(body)).taskmanagers.length;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function countTaskManagers(
+  deployment: FlinkDeployment,
+  { cluster, options, signal: deadline }: Pick<Context<FlinkStatusOptions>, "cluster" | "options" | "signal">,
+): Promise<Answer> {
+  const { name, namespace = "" } = deployment.metadata;
+  // With a dot in its name, whoever creates a FlinkDeployment could choose the host that is called.
+  if (!DNS_LABEL.test(name))
+    return { problem: "no Service can be named after it. Give it a name without dots" };
+  const address = addressOf(deployment, options);
+  const throughProxy = options.url === undefined;
+  const peer = throughProxy ? `the service proxy for ${address}` : address;
+  const timeout = AbortSignal.timeout(options.timeout);
+  const signal = AbortSignal.any([deadline, timeout]);
+  try {
+    const { status, body } = throughProxy
+      ? await cluster.proxy({ namespace, service: address, path: PATH, maxBytes: MAX_REPLY_BYTES, signal })
+      : await getDirectly(new URL(address), signal);
+    if (status !== 200) return { problem: `${peer} answered ${status}. ${remedyFor(status, throughProxy)}` };
+    const count = countIn(body);
+    if (count !== undefined) return { count };
+    return {
+      problem: `${peer} did not answer with a list of TaskManagers. Check that it is Flink's REST API`,
+    };
+  } catch (error) {
+    deadline.throwIfAborted();
+    if (timeout.aborted) {
+      const problem = `${peer} did not answer within ${formatDuration(options.timeout)}. Check the JobManager and the network policies on the way, or raise timeout`;
+      return { problem, timedOut: true };
+    }
+    const code = isRecord(error) ? error.code : undefined;
+    if (code === "KUBE_REPLY_TOO_LARGE") {
+      return {
+        problem: `${peer} sent more than ${MAX_REPLY_BYTES} bytes. Check that it is Flink's REST API`,
+      };
+    }
+    // Trouble with the API server says nothing about Flink, and is the engine's to retry.
+    if (throughProxy && code !== "KUBE_UNREACHABLE") throw error;
+    return {
+      problem: `the call to ${peer} failed (${code ?? "no reply"}). Check the address and the network`,
+    };
+  }
+}

@@ -1,0 +1,18 @@
+import { createHash } from "node:crypto";
+
+const LONGEST_BACK_OFF_MS = 5 * 60_000;
+
+/**
+ * The first of this object's turns after `time`. Each object has its own place in the interval, so
+ * clusters that all hang at once tie up workers one after another rather than together.
+ */
+export function nextTurn(uid: string, interval: number, time: number): number {
+  const place = createHash("sha256").update(uid).digest().readUInt32BE();
+  return time + interval - ((time + place) % interval);
+}
+
+/** When to ask again after this many timeouts in a row: about 1, 2, 4 and more intervals later. */
+export function turnAfterTimeouts(uid: string, interval: number, now: number, timeouts: number): number {
+  const backOff = Math.min(interval * 2 ** (timeouts - 1), Math.max(LONGEST_BACK_OFF_MS, interval));
+  return nextTurn(uid, interval, now + backOff - Math.floor(interval / 2));
+}
