@@ -1,5 +1,8 @@
 import { messageOf, ShardloopError } from "../../kube/errors.ts";
 
+// On Node 20 the SDK prints a notice about its future versions, as plain text among the JSON logs.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+
 export interface ClientOptions {
   /** Default: the SDK's own search, which starts with AWS_REGION. */
   readonly region?: string;

@@ -1,3 +1,5 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { CreateTableCommand, DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import {
   CreateEventBusCommand,
@@ -17,6 +19,12 @@ import { AwsProxy, type Interceptor } from "./proxy.ts";
 export const MOTO_REGION = "us-east-1";
 export const MOTO_ACCOUNT = "123456789012";
 
+// moto builds eight JSONPath parsers for each event that matches a rule, which takes up to half a second.
+const REUSE_PARSED_PATHS = `
+import functools, jsonpath_ng.ext
+jsonpath_ng.ext.parse = functools.lru_cache(None)(jsonpath_ng.ext.parse)
+`;
+
 /** moto refuses events for a bus that does not exist. AWS accepts them, and they are lost. */
 const acceptForMissingBus: Interceptor = async ({ operation, input }, next) => {
   const reply = await next();
@@ -34,8 +42,10 @@ export async function startMoto(
   try {
     const port = await freePort();
     const direct = `http://127.0.0.1:${port}`;
+    await writeFile(join(group.directory, "sitecustomize.py"), REUSE_PARSED_PATHS);
     group.start("moto", program, ["-H", "127.0.0.1", "-p", String(port)], {
       AWS_EC2_METADATA_DISABLED: "true",
+      PYTHONPATH: group.directory,
     });
     await group.waitUntil("moto", async () => (await fetch(`${direct}/moto-api/`)).ok, options.signal);
     const proxy = new AwsProxy(direct);
