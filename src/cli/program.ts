@@ -2,11 +2,13 @@ import { createRequire } from "node:module";
 import { Command } from "commander";
 import { printableLines } from "../app/printable.ts";
 import { addCommonFlags, examples } from "./common.ts";
+import * as init from "./init.ts";
 
 // A command's module imports what is heavy inside its action, so that --help stays quick.
 const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Command): void }[]>> = {
   "Start:": [
-    // sandbox, init
+    // sandbox
+    init,
   ],
 
   "Run:": [],

@@ -1,7 +1,11 @@
+import { cfnLint, motoServer, node24 } from "../../src/testing/aws/programs.ts";
 import { findProgram } from "../../src/testing/programs/find.ts";
-import { etcd, kubeApiserver, kubeControllerManager } from "../../src/testing/programs/kubernetes.ts";
+import * as kubernetes from "../../src/testing/programs/kubernetes.ts";
 
 /** Installs what is missing before any test's deadline starts. */
 export default async function setup() {
-  for (const program of [etcd, kubeApiserver, kubeControllerManager]) await findProgram(program);
+  for (const program of [...Object.values(kubernetes), motoServer, cfnLint, node24]) {
+    // A program that cannot be had fails the tests that need it, with this message, and no others.
+    await findProgram(program).catch((error) => console.error(error.message));
+  }
 }
