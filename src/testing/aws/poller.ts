@@ -51,8 +51,9 @@ export async function pollQueue(source: EventSource, signal: AbortSignal): Promi
       WaitTimeSeconds: 1,
       MessageSystemAttributeNames: ["All"],
     });
-    const reply = await source.sqs.send(command, { abortSignal: signal }).catch(() => delay(100));
-    if (!reply?.Messages?.length || signal.aborted) continue;
+    // Never aborted: moto would go on waiting, and hide the next message from everyone.
+    const reply = await source.sqs.send(command).catch(() => delay(100));
+    if (!reply?.Messages?.length) continue;
     const delivery: Promise<unknown> = deliver(source, reply.Messages)
       .catch(() => {})
       .finally(() => running.delete(delivery));
