@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { duration } from "../api/duration.ts";
+import { UsageError } from "../kube/errors.ts";
 
 /** The only periods that CloudWatch Logs accepts. */
 const RETENTION_DAYS = [
@@ -16,11 +17,11 @@ function arn(service: string, resource: string, example: string): z.ZodString {
   return shaped(pattern, `arn:aws:${service}:${example}`);
 }
 
-export const stageSchema = z
+const stageSchema = z
   .string()
   .regex(/^[A-Za-z0-9-]{1,32}$/, "A stage is up to 32 letters, digits and dashes, such as prod");
 
-export const regionSchema = shaped(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, "eu-west-1");
+const regionSchema = shaped(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, "eu-west-1");
 
 const eksSchema = z.strictObject({
   name: shaped(/^[0-9A-Za-z][\w-]{0,99}$/, "prod-eu")
@@ -105,3 +106,36 @@ export const awsSchema = z
   .describe("The stack on AWS. `shardloop run` ignores it.");
 
 export type AwsConfig = z.output<typeof awsSchema>;
+
+/** Which of a cluster's stacks is meant. */
+export interface StackTarget {
+  readonly stage: string;
+  readonly region: string;
+}
+
+function checked(schema: z.ZodString, source: string, value: unknown): string | undefined {
+  if (value === undefined) return undefined;
+  const { data, error } = schema.safeParse(value);
+  if (error === undefined) return data;
+  throw new UsageError(
+    "TARGET_INVALID",
+    `${source} is ${JSON.stringify(value)}. ${error.issues[0]?.message}.`,
+  );
+}
+
+/** Deploying and every command choose alike, so that a command looks where the deploy went. */
+export function stackTarget(
+  aws: AwsConfig,
+  flags: Partial<StackTarget> = {},
+  env: NodeJS.ProcessEnv = process.env,
+): StackTarget {
+  return {
+    stage: checked(stageSchema, "--stage", flags.stage) ?? aws.stage,
+    region:
+      checked(regionSchema, "--region", flags.region) ??
+      aws.region ??
+      checked(regionSchema, "AWS_REGION", env.AWS_REGION || undefined) ??
+      checked(regionSchema, "AWS_DEFAULT_REGION", env.AWS_DEFAULT_REGION || undefined) ??
+      "us-east-1",
+  };
+}

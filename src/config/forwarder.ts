@@ -1,4 +1,8 @@
 import * as z from "zod";
+import { placementShape, refuseContradiction } from "../handlers/placement/schema.ts";
+
+/** The one namespace that the manifests create. */
+export const OWN_NAMESPACE = "shardloop";
 
 const dnsLabel = z
   .string()
@@ -12,7 +16,7 @@ export const forwarderSchema = z
       .default("lambda")
       .describe("Where the forwarder runs: as a scheduled function, or as a Deployment in the cluster."),
     namespace: dnsLabel
-      .default("shardloop")
+      .default(OWN_NAMESPACE)
       .describe("The namespace of the Deployment and its ServiceAccount."),
     image: z
       .string()
@@ -27,11 +31,12 @@ export const forwarderSchema = z
       )
       .optional()
       .describe("Give the pods their IAM role through this OIDC provider (IRSA). Default: EKS Pod Identity."),
-    memoryMb: z.int().min(128).default(256).describe("The memory request and limit of each pod, in MiB."),
-    tolerations: z.array(z.looseObject({})).optional().describe("The pods' tolerations, as in a pod spec."),
-    nodeAffinity: z.looseObject({}).optional().describe("The pods' node affinity, as in a pod spec."),
-    nodeSelector: z.record(z.string(), z.string()).optional().describe("The pods' node selector."),
+    memoryMb: z.int().min(128).default(512).describe("The memory request and limit of each pod, in MiB."),
+    tolerations: placementShape.tolerations.describe("The pods' tolerations, as in a pod spec."),
+    nodeAffinity: placementShape.nodeAffinity.describe("The pods' node affinity, as in a pod spec."),
+    nodeSelector: placementShape.nodeSelector.describe("The pods' node selector, as in a pod spec."),
   })
+  .superRefine(refuseContradiction)
   .describe("The forwarder of the stack on AWS. `shardloop run` ignores it.");
 
 export type ForwarderConfig = z.output<typeof forwarderSchema>;

@@ -1,0 +1,103 @@
+import { basename, extname } from "node:path";
+import { fileURLToPath } from "node:url";
+import { build, formatMessages, type Message, type Plugin } from "esbuild";
+import { zipSync } from "fflate";
+import { ENTRY_MODULES, type FunctionKind } from "../src/backends/aws/names.ts";
+import { UsageError } from "../src/kube/errors.ts";
+import { isRecord } from "../src/kube/objects.ts";
+import { type Installation, packageFile } from "./installation.ts";
+
+/** By file name. `index.mjs` exports the handler, and imports the rest when it needs them. */
+export type Bundle = Readonly<Record<string, Uint8Array>>;
+
+/** CommonJS dependencies call require() for Node's own modules. */
+const REQUIRE = 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);';
+
+/** A module beside this one, whether that is source or built code. */
+function ownModule(path: string): string {
+  return fileURLToPath(new URL(`../${path}${extname(import.meta.url)}`, import.meta.url));
+}
+
+function entrySource({ config, raw, handlers }: Installation, kind: FunctionKind): string {
+  const text = JSON.stringify;
+  const connector = ENTRY_MODULES.connectors[config.aws.kubeconfigSecret ? "secret" : "eks"];
+  // The functions read neither section, and a change to one should not replace their code.
+  const { aws: _aws, forwarder: _forwarder, ...embedded } = raw;
+  return [
+    `import { createHandler } from ${text(ownModule(ENTRY_MODULES.functions[kind]))};`,
+    `import { connect } from ${text(ownModule(connector))};`,
+    ...handlers.map(({ module }, index) => `import handler${index} from ${text(module)};`),
+    `const handlers = { ${handlers.map(({ key }, index) => `${text(key)}: handler${index}`).join(", ")} };`,
+    `const config = JSON.parse(${text(text(embedded))});`,
+    "export const handler = createHandler({ config, handlers, connect });",
+  ].join("\n");
+}
+
+/** A user's handler gets the engine's copy of the API: with two, `instanceof` would miss its errors. */
+const oneApi: Plugin = {
+  name: "one-api",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^shardloop$/ }, () => ({ path: ownModule("src/api/index") }));
+  },
+};
+
+/** The API exports `z` whole, which would bring zod's messages in every language. */
+const englishOnly: Plugin = {
+  name: "english-only",
+  setup(bundler) {
+    bundler.onLoad({ filter: /[\\/]zod[\\/]v4[\\/]locales[\\/]index\.js$/ }, () => ({
+      contents: 'export { default as en } from "./en.js";',
+    }));
+  },
+};
+
+async function explain(error: unknown): Promise<never> {
+  if (!isRecord(error) || !Array.isArray(error.errors)) throw error;
+  const complaints = await formatMessages(error.errors as Message[], { kind: "error", color: false });
+  throw new UsageError(
+    "BUNDLE_FAILED",
+    `The handlers cannot be bundled for Lambda. They may import only JavaScript, TypeScript and JSON.\n${complaints.join("").trim()}`,
+  );
+}
+
+/** One function's code, with the config and only the handlers that it lists. */
+export async function bundleFunction(installation: Installation, kind: FunctionKind): Promise<Bundle> {
+  const entry: Plugin = {
+    name: "entry",
+    setup(bundler) {
+      bundler.onResolve({ filter: /^shardloop:entry$/ }, () => ({ path: kind, namespace: "entry" }));
+      bundler.onLoad({ filter: /^/, namespace: "entry" }, () => ({
+        contents: entrySource(installation, kind),
+        resolveDir: packageFile(""),
+      }));
+    },
+  };
+  const { outputFiles } = await build({
+    entryPoints: { index: "shardloop:entry" },
+    absWorkingDir: packageFile(""),
+    outdir: kind,
+    outExtension: { ".js": ".mjs" },
+    write: false,
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node24",
+    // The AWS SDK sheds what is unused only in its ESM build.
+    mainFields: ["module", "main"],
+    minify: true,
+    // Errors are named after their classes.
+    keepNames: true,
+    banner: { js: REQUIRE },
+    logLevel: "silent",
+    plugins: [entry, oneApi, englishOnly],
+  }).catch(explain);
+  return Object.fromEntries(outputFiles.map(({ path, contents }) => [basename(path), contents]));
+}
+
+/** The same bundle gives the same bytes, so that osls can skip a deploy that changes nothing. */
+export function zipBundle(bundle: Bundle): Uint8Array {
+  // Lambda runs as another user, so the files must be readable by all.
+  const unixFile = { os: 3, attrs: 0o100644 * 0x10000 };
+  return zipSync(bundle, { ...unixFile, mtime: new Date(2020, 0, 1) });
+}

@@ -1,0 +1,51 @@
+import { readFile } from "node:fs/promises";
+import { parse, stringify } from "yaml";
+import { OWN_NAMESPACE } from "../../src/config/forwarder.ts";
+import type { Manifest } from "../../src/kube/objects.ts";
+import { forwarderAccount, type Installation, packageFile } from "../installation.ts";
+import { forwarderManifests, instanceLabels } from "./forwarder.ts";
+import { type Account, rbacManifests } from "./rbac.ts";
+
+export interface ManifestOptions {
+  /** Existing ServiceAccounts that get the workers' permissions. */
+  readonly serviceAccounts?: readonly Account[];
+  /** Adds the ClusterResourceQuota CRD. Never by default: on OpenShift it would replace the real one. */
+  readonly quotaCrd?: boolean;
+  /** What the forwarder's image is built from. Default: the working directory. */
+  readonly projectDirectory?: string;
+}
+
+const ownNamespace: Manifest = {
+  apiVersion: "v1",
+  kind: "Namespace",
+  metadata: { name: OWN_NAMESPACE, labels: { "pod-security.kubernetes.io/enforce": "restricted" } },
+};
+
+/** Everything that an installation needs in the cluster, in an order that can be applied. */
+export async function clusterManifests(
+  installation: Installation,
+  { serviceAccounts = [], quotaCrd = false, projectDirectory = process.cwd() }: ManifestOptions = {},
+): Promise<Manifest[]> {
+  const { runIn, namespace } = installation.config.forwarder;
+  const inCluster = runIn === "cluster";
+  const read = inCluster ? [forwarderAccount(installation)] : [];
+  const owned = [
+    ...rbacManifests(installation, { reconcile: serviceAccounts, read }),
+    ...(inCluster ? forwarderManifests(installation, projectDirectory) : []),
+  ];
+  const labels = instanceLabels(installation);
+  const crd = packageFile("examples/crds/clusterresourcequotas.yaml");
+  return [
+    // Other stacks may share these two, so they lack the labels that an uninstall selects by.
+    ...(quotaCrd ? [parse(await readFile(crd, "utf8")) as Manifest] : []),
+    // Any other namespace is the user's, and its Pod Security level with it.
+    ...(inCluster && namespace === OWN_NAMESPACE ? [ownNamespace] : []),
+    ...owned.map((manifest) => ({ ...manifest, metadata: { ...manifest.metadata, labels } })),
+  ];
+}
+
+export function toYaml(manifests: readonly Manifest[]): string {
+  // kubectl reads YAML 1.1, in which an unquoted `on` or `no` is no string.
+  const options = { compat: "yaml-1.1", aliasDuplicateObjects: false, lineWidth: 0 };
+  return manifests.map((manifest) => `---\n${stringify(manifest, options)}`).join("");
+}

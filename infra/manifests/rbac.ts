@@ -1,0 +1,145 @@
+import { confinedTo, enginePermissions, permissionsOf } from "../../src/api/declarations.ts";
+import type { Permission, Verb } from "../../src/api/permissions.ts";
+import type { ActiveHandler, Settings } from "../../src/engine/settings.ts";
+import { UsageError } from "../../src/kube/errors.ts";
+import type { Manifest } from "../../src/kube/objects.ts";
+import { type Installation, kubernetesGroups } from "../installation.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+const VERBS: readonly Verb[] = ["get", "list", "watch", "create", "update", "patch", "delete"];
+const READS: readonly Verb[] = ["get", "list", "watch"];
+
+export interface Account {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** One verb on one resource. An absent namespace or name means all of them. */
+interface Grant {
+  readonly namespace: string | undefined;
+  readonly group: string;
+  readonly resource: string;
+  readonly name: string | undefined;
+  readonly verb: Verb;
+}
+
+interface Rule {
+  readonly apiGroups: readonly string[];
+  readonly resources: readonly string[];
+  readonly resourceNames?: readonly string[];
+  readonly verbs: Verb[];
+}
+
+/** An empty list of names or namespaces grants nothing, where in a rule it would grant everything. */
+function toGrants({ target, verbs, names }: Permission, namespaces: readonly string[] | undefined): Grant[] {
+  const resource = target.subresource ? `${target.plural}/${target.subresource}` : target.plural;
+  return (namespaces ?? [undefined]).flatMap((namespace) =>
+    (names ?? [undefined]).flatMap((name) =>
+      verbs.map((verb) => ({ namespace, group: target.group, resource, name, verb })),
+    ),
+  );
+}
+
+function handlerGrants({ definition, options, mode }: ActiveHandler, { namespaces }: Settings): Grant[] {
+  const grants = permissionsOf(definition, options)
+    .filter(({ generated }) => generated)
+    .flatMap((permission) => {
+      const { target } = permission;
+      const narrowed = target.namespaced ? permission.namespaces : undefined;
+      return toGrants(permission, narrowed ?? confinedTo(definition, target, namespaces.include));
+    });
+  const wild = grants.find(
+    ({ group, resource, verb }) => `${group}${resource}`.includes("*") || !VERBS.includes(verb),
+  );
+  if (wild !== undefined) {
+    throw new UsageError(
+      "PERMISSION_INVALID",
+      `The handler ${definition.name} declares "${wild.verb}" on "${wild.resource}" in the group "${wild.group}". ` +
+        `Generated RBAC has no wildcard: name each resource, and use the verbs ${VERBS.join(", ")}.`,
+    );
+  }
+  return mode === "observe" ? grants.filter(({ verb }) => READS.includes(verb)) : grants;
+}
+
+function grantKey({ namespace, group, resource, name, verb }: Grant): string {
+  return JSON.stringify([namespace ?? "", group, resource, name ?? null, VERBS.indexOf(verb)]);
+}
+
+/** In a fixed order, without those that a wider grant already holds. */
+function distinct(grants: readonly Grant[]): Grant[] {
+  const byKey = new Map(grants.map((grant) => [grantKey(grant), grant]));
+  const widenings = [
+    { namespace: undefined },
+    { name: undefined },
+    { namespace: undefined, name: undefined },
+  ];
+  const isCovered = (key: string, grant: Grant): boolean =>
+    widenings
+      .map((wider) => grantKey({ ...grant, ...wider }))
+      .some((wide) => wide !== key && byKey.has(wide));
+  return [...byKey]
+    .filter(([key, grant]) => !isCovered(key, grant))
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([, grant]) => grant);
+}
+
+/** The cluster-wide rules are under undefined. */
+function rulesByNamespace(grants: readonly Grant[]): Map<string | undefined, Map<string, Rule>> {
+  const scopes = new Map<string | undefined, Map<string, Rule>>();
+  for (const { namespace, group, resource, name, verb } of grants) {
+    const rules = scopes.get(namespace) ?? new Map<string, Rule>();
+    const key = JSON.stringify([group, resource, name]);
+    const named = name === undefined ? {} : { resourceNames: [name] };
+    const rule: Rule = rules.get(key) ?? { apiGroups: [group], resources: [resource], ...named, verbs: [] };
+    rule.verbs.push(verb);
+    scopes.set(namespace, rules.set(key, rule));
+  }
+  return scopes;
+}
+
+function boundRoles(
+  name: string,
+  grants: readonly Grant[],
+  group: string,
+  accounts: readonly Account[],
+): Manifest[] {
+  const subjects = [
+    { kind: "Group", apiGroup: RBAC, name: group },
+    ...accounts.map((account) => ({ kind: "ServiceAccount", ...account })),
+  ];
+  return [...rulesByNamespace(grants)].flatMap(([namespace, rules]) => {
+    const kind = namespace === undefined ? "ClusterRole" : "Role";
+    const metadata = { name, ...(namespace !== undefined && { namespace }) };
+    return [
+      { apiVersion: `${RBAC}/v1`, kind, metadata, rules: [...rules.values()] },
+      {
+        apiVersion: `${RBAC}/v1`,
+        kind: `${kind}Binding`,
+        metadata,
+        roleRef: { apiGroup: RBAC, kind, name },
+        subjects,
+      },
+    ];
+  });
+}
+
+/**
+ * Two sets of roles, bound to `kubernetesGroups` and to the given ServiceAccounts. `reconcile` has all
+ * that the handlers declare. `read`, for the forwarder and resync, has only the reads of whole objects.
+ */
+export function rbacManifests(
+  installation: Installation,
+  accounts: { readonly reconcile?: readonly Account[]; readonly read?: readonly Account[] } = {},
+): Manifest[] {
+  const { names, settings } = installation;
+  const groups = kubernetesGroups(installation);
+  const grants = distinct([
+    ...enginePermissions.flatMap((permission) => toGrants(permission, permission.namespaces)),
+    ...settings.handlers.flatMap((handler) => handlerGrants(handler, settings)),
+  ]);
+  const reads = grants.filter(({ verb, resource }) => READS.includes(verb) && !resource.includes("/"));
+  return [
+    ...boundRoles(`${names.stack}-reconcile`, grants, groups.reconcile, accounts.reconcile ?? []),
+    ...boundRoles(`${names.stack}-read`, reads, groups.read, accounts.read ?? []),
+  ];
+}

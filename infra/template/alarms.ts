@@ -1,0 +1,181 @@
+import { createHash } from "node:crypto";
+import { formatDuration } from "../../src/api/duration.ts";
+import {
+  HEALTH_METRICS,
+  METRIC_DIMENSION,
+  METRIC_NAMESPACE,
+  RESYNC_HEARTBEAT_METRIC,
+} from "../../src/backends/aws/names.ts";
+import type { Installation } from "../installation.ts";
+import {
+  ACCOUNT,
+  localArn,
+  logicalName,
+  policy,
+  type Resource,
+  type Resources,
+  ref,
+} from "./cloudformation.ts";
+
+const TOPIC = "AlarmTopic";
+
+interface Alarm {
+  /** Ends the alarm's name, and is its heading in the runbook. */
+  readonly entry: string;
+  readonly shard?: string;
+  readonly meaning: string;
+  readonly metric: object;
+  /** It fires when this many of the last minutes were bad, out of that many. */
+  readonly minutes: readonly [bad: number, of: number];
+  readonly test?: object;
+}
+
+export function alarmTopic({ config }: Installation): unknown {
+  return config.aws.alarms.topicArn ?? ref(TOPIC);
+}
+
+function alarm(
+  installation: Installation,
+  { entry, shard, meaning, metric, minutes, test }: Alarm,
+): Resource {
+  return {
+    Type: "AWS::CloudWatch::Alarm",
+    Properties: {
+      AlarmName: installation.names.member(entry, ...(shard === undefined ? [] : [shard])),
+      AlarmDescription: `${meaning} See docs/runbook.md#${entry} in the shardloop package.`,
+      Period: 60,
+      DatapointsToAlarm: minutes[0],
+      EvaluationPeriods: minutes[1],
+      Statistic: "Maximum",
+      ComparisonOperator: "GreaterThanThreshold",
+      Threshold: 0,
+      ...metric,
+      ...test,
+      AlarmActions: [alarmTopic(installation)],
+      OKActions: [alarmTopic(installation)],
+    },
+  };
+}
+
+function shardAlarms({ config, names }: Installation, shard: string): Record<string, Alarm> {
+  const { queue, deadLetters } = names.shard(shard);
+  const { queueAge } = config.aws.alarms;
+  const sqs = (MetricName: string, Value: string): object => ({
+    Namespace: "AWS/SQS",
+    MetricName,
+    Dimensions: [{ Name: "QueueName", Value }],
+    // An empty, idle queue reports nothing.
+    TreatMissingData: "notBreaching",
+  });
+  return {
+    [`Shard${logicalName(shard)}DeadLettersAlarm`]: {
+      entry: "dead-letters",
+      shard,
+      meaning: `Shard ${shard} has requests that could not be delivered or handled.`,
+      metric: sqs("ApproximateNumberOfMessagesVisible", deadLetters),
+      minutes: [1, 5],
+    },
+    [`Shard${logicalName(shard)}QueueAgeAlarm`]: {
+      entry: "queue-age",
+      shard,
+      meaning: `A request has waited in the queue of shard ${shard} for over ${formatDuration(queueAge)}.`,
+      metric: sqs("ApproximateAgeOfOldestMessage", queue),
+      minutes: [3, 5],
+      test: { Threshold: Math.round(queueAge / 1000) },
+    },
+  };
+}
+
+function stackAlarms({ names }: Installation): Record<string, Alarm> {
+  const fromResync = (MetricName: string): object => ({
+    Namespace: METRIC_NAMESPACE,
+    MetricName,
+    Dimensions: [{ Name: METRIC_DIMENSION, Value: names.stack }],
+    // Silence from resync has its own alarm, and must not announce that another trouble has passed.
+    TreatMissingData: "ignore",
+  });
+  return {
+    FailingObjectsAlarm: {
+      entry: "failing-objects",
+      meaning: "Some objects keep failing to reconcile.",
+      metric: fromResync(HEALTH_METRICS.failingObjects),
+      minutes: [12, 15],
+    },
+    DeletionBudgetAlarm: {
+      entry: "deletion-budget",
+      meaning: "The deletion budget is spent, and deletions are being held.",
+      metric: fromResync(HEALTH_METRICS.overBudgetObjects),
+      minutes: [1, 5],
+    },
+    StalledWatchAlarm: {
+      entry: "stalled-watch",
+      meaning: "A watch has lost contact with the API server.",
+      metric: fromResync(HEALTH_METRICS.stalledWatches),
+      minutes: [4, 5],
+    },
+    SilentForwarderAlarm: {
+      entry: "silent-forwarder",
+      meaning: "No forwarder is running, so changes wait for resync.",
+      metric: fromResync(HEALTH_METRICS.forwarderSilent),
+      minutes: [4, 5],
+    },
+    SilentResyncAlarm: {
+      entry: "silent-resync",
+      meaning: "Resync is failing or not running, so nothing repairs a lost request.",
+      metric: fromResync(RESYNC_HEARTBEAT_METRIC),
+      minutes: [10, 10],
+      test: {
+        Statistic: "Sum",
+        ComparisonOperator: "LessThanThreshold",
+        Threshold: 1,
+        TreatMissingData: "breaching",
+      },
+    },
+  };
+}
+
+function ownTopic({ config, names }: Installation): Resources {
+  const { alarms, kmsKeyArn } = config.aws;
+  if (alarms.topicArn !== undefined) return {};
+  return {
+    [TOPIC]: {
+      Type: "AWS::SNS::Topic",
+      // Never alias/aws/sns: CloudWatch cannot use that key, and every alarm would be dropped.
+      Properties: { TopicName: names.member("alarms"), ...(kmsKeyArn && { KmsMasterKeyId: kmsKeyArn }) },
+    },
+    [`${TOPIC}Policy`]: {
+      Type: "AWS::SNS::TopicPolicy",
+      Properties: {
+        Topics: [ref(TOPIC)],
+        PolicyDocument: policy([
+          {
+            Effect: "Allow",
+            Principal: { Service: "cloudwatch.amazonaws.com" },
+            Action: "sns:Publish",
+            Resource: ref(TOPIC),
+            Condition: {
+              ArnLike: { "aws:SourceArn": localArn("cloudwatch", `alarm:${names.stack}_*`) },
+              StringEquals: { "aws:SourceAccount": ACCOUNT },
+            },
+          },
+        ]),
+      },
+    },
+  };
+}
+
+export function alarmResources(installation: Installation): Resources {
+  const resources = ownTopic(installation);
+  for (const email of installation.config.aws.alarms.emails) {
+    // By address, not by position: removing one must not make the others confirm again.
+    resources[`AlarmEmail${createHash("sha256").update(email).digest("hex").slice(0, 12)}`] = {
+      Type: "AWS::SNS::Subscription",
+      Properties: { TopicArn: alarmTopic(installation), Protocol: "email", Endpoint: email },
+    };
+  }
+  const perShard = installation.settings.shards.map(({ name }) => shardAlarms(installation, name));
+  for (const [id, definition] of [stackAlarms(installation), ...perShard].flatMap(Object.entries<Alarm>)) {
+    resources[id] = alarm(installation, definition);
+  }
+  return resources;
+}

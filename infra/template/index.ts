@@ -1,0 +1,79 @@
+import { UsageError } from "../../src/kube/errors.ts";
+import type { Installation } from "../installation.ts";
+import { alarmResources, alarmTopic } from "./alarms.ts";
+import { arnOf, type Output, type Resource, type Resources, shardIds } from "./cloudformation.ts";
+import { stackFunctions } from "./functions.ts";
+import { functionRole, podRole } from "./roles.ts";
+import { routingResources } from "./routing.ts";
+import { tableResources } from "./table.ts";
+
+const MAX_RESOURCES = 500;
+
+export interface Template {
+  readonly Resources: Resources;
+  readonly Outputs: Record<string, Output>;
+}
+
+/** Everything but what osls makes of the functions: themselves, their log groups and their triggers. */
+export function stackTemplate(installation: Installation): Template {
+  const functions = stackFunctions(installation);
+  const Resources: Resources = Object.assign(
+    tableResources(installation),
+    routingResources(installation),
+    ...functions.map((entry) => functionRole(installation, entry)),
+    podRole(installation),
+    alarmResources(installation),
+  );
+  const Outputs: Record<string, Output> = {
+    BusName: { Description: "The bus that carries the requests", Value: installation.names.bus },
+    TableName: { Description: "The table, which outlives the stack", Value: installation.names.table },
+    AlarmTopicArn: { Description: "Where the alarms go", Value: alarmTopic(installation) },
+  };
+  for (const [id, { Type }] of Object.entries(Resources)) {
+    if (Type === "AWS::IAM::Role") Outputs[`${id}Arn`] = { Description: "An IAM role", Value: arnOf(id) };
+  }
+  return { Resources, Outputs };
+}
+
+function changed(resources: Resources, id: string, change: (resource: Resource) => Partial<Resource>): void {
+  const resource = resources[id];
+  if (resource === undefined) throw new Error(`osls did not compile ${id}. Use osls 4.`);
+  resources[id] = { ...resource, ...change(resource) };
+}
+
+/** Adds the stack to the template that osls has compiled, and sets what osls has no option for. */
+export function completeTemplate(compiled: Template, installation: Installation): void {
+  const { Resources, Outputs } = stackTemplate(installation);
+  Object.assign(compiled.Resources, Resources);
+  Object.assign(compiled.Outputs, Outputs);
+
+  // The bus accepts and drops an event that no rule matches, so no function learns of a shard before its rule.
+  const rules = installation.settings.shards.map(({ name }) => shardIds(name).rule);
+  const table = Object.keys(tableResources(installation));
+  const { kmsKeyArn } = installation.config.aws;
+  for (const { id } of stackFunctions(installation)) {
+    const accessEntry = [`${id}AccessEntry`].filter((entry) => entry in Resources);
+    changed(compiled.Resources, `${id}LambdaFunction`, () => ({
+      DependsOn: [`${id}LogGroup`, ...table, ...accessEntry, ...rules],
+    }));
+    if (kmsKeyArn === undefined) continue;
+    changed(compiled.Resources, `${id}LogGroup`, ({ Properties }) => ({
+      Properties: { ...Properties, KmsKeyId: kmsKeyArn },
+    }));
+  }
+}
+
+/** CloudFormation would say so only after the upload, and in its own terms. */
+export function checkSize({ Resources }: Template, { path, settings }: Installation): void {
+  const ids = Object.keys(Resources);
+  if (ids.length <= MAX_RESOURCES) return;
+  const own = shardIds(settings.shards[0]?.name ?? "");
+  const prefix = new RegExp(`^(${own.queue}|${own.deadLetters}|${own.rule}|${own.function})(?![a-z0-9X])`);
+  const perShard = ids.filter((id) => prefix.test(id)).length;
+  const most = settings.shards.length - Math.ceil((ids.length - MAX_RESOURCES) / perShard);
+  throw new UsageError(
+    "STACK_TOO_LARGE",
+    `${path}: ${settings.shards.length} shards make ${ids.length} resources, and a CloudFormation stack holds ` +
+      `${MAX_RESOURCES}. Use at most ${most} shards, and raise their concurrency instead.`,
+  );
+}

@@ -1,0 +1,181 @@
+import { byOptions } from "../../src/api/declarations.ts";
+import {
+  ACTIONS,
+  CLUSTER_ACCESS_ACTIONS,
+  type FunctionKind,
+  type ResourceKind,
+} from "../../src/backends/aws/names.ts";
+import {
+  eksClusterName,
+  forwarderAccount,
+  forwarderRoleName,
+  type Installation,
+  kubernetesGroups,
+} from "../installation.ts";
+import { arnOf, localArn, policy, type Resource, type Resources, type Statement } from "./cloudformation.ts";
+import type { StackFunction } from "./functions.ts";
+
+const INTERFACE_WRITES = [
+  "ec2:CreateNetworkInterface",
+  "ec2:DeleteNetworkInterface",
+  "ec2:AssignPrivateIpAddresses",
+  "ec2:UnassignPrivateIpAddresses",
+];
+
+function allow(Action: Statement["Action"], Resource: unknown): Statement {
+  return { Effect: "Allow", Action, Resource };
+}
+
+function stackAccess({ names }: Installation, kind: FunctionKind, shard?: string): Statement[] {
+  const own = shard === undefined ? undefined : names.shard(shard);
+  const arns: Record<ResourceKind, object | undefined> = {
+    table: localArn("dynamodb", `table/${names.table}`),
+    bus: localArn("events", `event-bus/${names.bus}`),
+    queue: own && localArn("sqs", own.queue),
+    deadLetters: own && localArn("sqs", own.deadLetters),
+  };
+  return Object.entries(ACTIONS[kind]).map(([resource, actions]) =>
+    allow(actions, arns[resource as ResourceKind]),
+  );
+}
+
+function clusterAccess(installation: Installation): Statement {
+  const secret = installation.config.aws.kubeconfigSecret;
+  if (secret === undefined) {
+    return allow(CLUSTER_ACCESS_ACTIONS.eks, localArn("eks", `cluster/${eksClusterName(installation)}`));
+  }
+  // Secrets Manager ends an ARN with six random characters.
+  const arn = secret.startsWith("arn:") ? secret : localArn("secretsmanager", `secret:${secret}-??????`);
+  return allow(CLUSTER_ACCESS_ACTIONS.secret, arn);
+}
+
+/** The key serves a role only through the services that the role calls. */
+function keyAccess({ config, region }: Installation, services: readonly string[]): Statement[] {
+  if (config.aws.kmsKeyArn === undefined) return [];
+  const actions = services.includes("sqs") ? ["kms:Decrypt", "kms:GenerateDataKey"] : ["kms:Decrypt"];
+  const via = services.map((service) => `${service}.${region}.amazonaws.com`);
+  return [
+    { ...allow(actions, config.aws.kmsKeyArn), Condition: { StringEquals: { "kms:ViaService": via } } },
+  ];
+}
+
+/** Lambda needs these on every resource to join a VPC. The condition holds only for the function's own code. */
+function networkAccess({ config }: Installation, functionName: string): Statement[] {
+  if (config.aws.vpc === undefined) return [];
+  return [
+    allow([...INTERFACE_WRITES, "ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets"], "*"),
+    {
+      Effect: "Deny",
+      Action: INTERFACE_WRITES,
+      Resource: "*",
+      Condition: {
+        ArnEquals: { "lambda:SourceFunctionArn": localArn("lambda", `function:${functionName}`) },
+      },
+    },
+  ];
+}
+
+function handlerAccess({ settings }: Installation): Statement[] {
+  return settings.handlers.flatMap(({ definition, options, mode }) =>
+    byOptions(definition.iam, options)
+      .filter(({ readOnly }) => readOnly === true || mode === "apply")
+      // IAM refuses an empty list, which options can easily give.
+      .filter(({ actions, resources }) => actions.length > 0 && resources.length > 0)
+      .map(({ actions, resources }) => allow(actions, resources)),
+  );
+}
+
+function role({ config }: Installation, trust: Statement, access: Statement[], name?: string): Resource {
+  const { permissionsBoundary } = config.aws;
+  return {
+    Type: "AWS::IAM::Role",
+    Properties: {
+      ...(name && { RoleName: name }),
+      ...(permissionsBoundary && { PermissionsBoundary: permissionsBoundary }),
+      AssumeRolePolicyDocument: policy([trust]),
+      Policies: [{ PolicyName: "shardloop", PolicyDocument: policy(access) }],
+    },
+  };
+}
+
+/** A function's role, and the access entry by which EKS knows it. */
+export function functionRole(
+  installation: Installation,
+  { kind, id, name, shard }: StackFunction,
+): Resources {
+  const { eks, kubeconfigSecret } = installation.config.aws;
+  const services = ["dynamodb", ...(shard ? ["sqs"] : []), ...(kubeconfigSecret ? ["secretsmanager"] : [])];
+  const resources: Resources = {
+    // Unnamed, since IAM is global and the same stack may stand in two regions.
+    [`${id}Role`]: role(
+      installation,
+      { Effect: "Allow", Principal: { Service: "lambda.amazonaws.com" }, Action: "sts:AssumeRole" },
+      [
+        allow(
+          ["logs:CreateLogStream", "logs:PutLogEvents"],
+          localArn("logs", `log-group:/aws/lambda/${name}:*`),
+        ),
+        ...stackAccess(installation, kind, shard?.name),
+        clusterAccess(installation),
+        ...keyAccess(installation, services),
+        ...networkAccess(installation, name),
+        ...(shard ? handlerAccess(installation) : []),
+      ],
+    ),
+  };
+  if (kubeconfigSecret !== undefined || !eks.accessEntries) return resources;
+  const groups = kubernetesGroups(installation);
+  resources[`${id}AccessEntry`] = {
+    Type: "AWS::EKS::AccessEntry",
+    Properties: {
+      ClusterName: eksClusterName(installation),
+      PrincipalArn: arnOf(`${id}Role`),
+      Type: "STANDARD",
+      KubernetesGroups: [shard ? groups.reconcile : groups.read],
+    },
+  };
+  return resources;
+}
+
+function podTrust(installation: Installation): Statement {
+  const provider = installation.config.forwarder.oidcProviderArn;
+  if (provider === undefined) {
+    const Principal = { Service: "pods.eks.amazonaws.com" };
+    return { Effect: "Allow", Principal, Action: ["sts:AssumeRole", "sts:TagSession"] };
+  }
+  const { namespace, name } = forwarderAccount(installation);
+  const issuer = provider.slice(provider.indexOf("/") + 1);
+  return {
+    Effect: "Allow",
+    Principal: { Federated: provider },
+    Action: "sts:AssumeRoleWithWebIdentity",
+    Condition: {
+      StringEquals: {
+        [`${issuer}:aud`]: "sts.amazonaws.com",
+        [`${issuer}:sub`]: `system:serviceaccount:${namespace}:${name}`,
+      },
+    },
+  };
+}
+
+/** The role of a forwarder that runs in the cluster. Its ServiceAccount, not this role, reads the cluster. */
+export function podRole(installation: Installation): Resources {
+  const { runIn, oidcProviderArn } = installation.config.forwarder;
+  if (runIn !== "cluster") return {};
+  const access = [...stackAccess(installation, "forward"), ...keyAccess(installation, ["dynamodb"])];
+  const ForwarderRole = role(installation, podTrust(installation), access, forwarderRoleName(installation));
+  if (oidcProviderArn !== undefined) return { ForwarderRole };
+  const { namespace, name } = forwarderAccount(installation);
+  return {
+    ForwarderRole,
+    ForwarderPodIdentity: {
+      Type: "AWS::EKS::PodIdentityAssociation",
+      Properties: {
+        ClusterName: eksClusterName(installation),
+        Namespace: namespace,
+        ServiceAccount: name,
+        RoleArn: arnOf("ForwarderRole"),
+      },
+    },
+  };
+}

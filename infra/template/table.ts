@@ -1,0 +1,35 @@
+import { TABLE } from "../../src/backends/aws/names.ts";
+import type { Installation } from "../installation.ts";
+import { type Resources, TABLE_ID } from "./cloudformation.ts";
+
+/** Nothing else refers to the table but by its name, so an existing one simply stays out of the template. */
+export function tableResources({ config, names }: Installation): Resources {
+  const { existingTable, kmsKeyArn } = config.aws;
+  if (existingTable) return {};
+  return {
+    [TABLE_ID]: {
+      Type: "AWS::DynamoDB::Table",
+      // Plain Retain would leave an empty table in the way after a first deploy that failed.
+      DeletionPolicy: "RetainExceptOnCreate",
+      UpdateReplacePolicy: "Retain",
+      Properties: {
+        TableName: names.table,
+        BillingMode: "PAY_PER_REQUEST",
+        AttributeDefinitions: [
+          { AttributeName: TABLE.partitionKey, AttributeType: "S" },
+          { AttributeName: TABLE.sortKey, AttributeType: "S" },
+        ],
+        KeySchema: [
+          { AttributeName: TABLE.partitionKey, KeyType: "HASH" },
+          { AttributeName: TABLE.sortKey, KeyType: "RANGE" },
+        ],
+        TimeToLiveSpecification: { AttributeName: TABLE.timeToLive, Enabled: true },
+        PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true },
+        SSESpecification: {
+          SSEEnabled: true,
+          ...(kmsKeyArn && { SSEType: "KMS", KMSMasterKeyId: kmsKeyArn }),
+        },
+      },
+    },
+  };
+}
