@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { printableLines } from "../app/printable.ts";
 import { addCommonFlags, examples } from "./common.ts";
 import * as init from "./init.ts";
+import * as manifests from "./manifests.ts";
 
 // A command's module imports what is heavy inside its action, so that --help stays quick.
 const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Command): void }[]>> = {
@@ -14,7 +15,8 @@ const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Comma
   "Run:": [],
 
   "Deploy:": [
-    // manifests, forward
+    manifests,
+    // forward
   ],
 
   "Inspect:": [],
