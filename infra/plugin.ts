@@ -73,6 +73,8 @@ export class StackPlugin {
     set(["provider", "stage"], stage);
     set(["provider", "region"], region);
     set(["provider", "stackName"], names.stack);
+    // In a deployment bucket that stacks share, a rollback must not find another cluster's template.
+    set(["provider", "deploymentPrefix"], names.stack);
     for (const [key, value] of Object.entries(config.aws.tags)) set(["provider", "stackTags", key], value);
     for (const entry of stackFunctions(installation)) {
       const key = entry.id.charAt(0).toLowerCase() + entry.id.slice(1);

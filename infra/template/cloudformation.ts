@@ -14,6 +14,7 @@ export type Resources = Record<string, Resource>;
 export interface Output {
   readonly Description: string;
   readonly Value: unknown;
+  readonly Export?: { readonly Name: string };
 }
 
 export interface Statement {

@@ -1,7 +1,14 @@
 import { UsageError } from "../../src/kube/errors.ts";
 import type { Installation } from "../installation.ts";
 import { alarmResources, alarmTopic } from "./alarms.ts";
-import { arnOf, type Output, type Resource, type Resources, shardIds } from "./cloudformation.ts";
+import {
+  arnOf,
+  logicalName,
+  type Output,
+  type Resource,
+  type Resources,
+  shardIds,
+} from "./cloudformation.ts";
 import { stackFunctions } from "./functions.ts";
 import { functionRole, podRole } from "./roles.ts";
 import { routingResources } from "./routing.ts";
@@ -45,7 +52,10 @@ function changed(resources: Resources, id: string, change: (resource: Resource) 
 export function completeTemplate(compiled: Template, installation: Installation): void {
   const { Resources, Outputs } = stackTemplate(installation);
   Object.assign(compiled.Resources, Resources);
-  Object.assign(compiled.Outputs, Outputs);
+  // osls would export each under the service and the stage alone, which a second cluster's stack shares.
+  for (const [id, output] of Object.entries({ ...compiled.Outputs, ...Outputs })) {
+    compiled.Outputs[id] = { ...output, Export: { Name: `${installation.names.stack}:${id}` } };
+  }
 
   // The bus accepts and drops an event that no rule matches, so no function learns of a shard before its rule.
   const rules = installation.settings.shards.map(({ name }) => shardIds(name).rule);
@@ -67,9 +77,9 @@ export function completeTemplate(compiled: Template, installation: Installation)
 export function checkSize({ Resources }: Template, { path, settings }: Installation): void {
   const ids = Object.keys(Resources);
   if (ids.length <= MAX_RESOURCES) return;
-  const own = shardIds(settings.shards[0]?.name ?? "");
-  const prefix = new RegExp(`^(${own.queue}|${own.deadLetters}|${own.rule}|${own.function})(?![a-z0-9X])`);
-  const perShard = ids.filter((id) => prefix.test(id)).length;
+  const first = logicalName(settings.shards[0]?.name ?? "");
+  const ofFirst = new RegExp(`^(Shard|Reconcile)${first}[A-W]`);
+  const perShard = ids.filter((id) => ofFirst.test(id)).length;
   const most = settings.shards.length - Math.ceil((ids.length - MAX_RESOURCES) / perShard);
   throw new UsageError(
     "STACK_TOO_LARGE",
