@@ -2,10 +2,10 @@ import { dirname, resolve } from "node:path";
 import { isRecord } from "../kube/objects.ts";
 import { parseConfigText } from "./document.ts";
 import { readConfigText } from "./file.ts";
-import { type LoadedHandler, loadHandlers } from "./handlers.ts";
+import { BUILT_IN_HANDLERS, type LoadedHandler, loadHandlers } from "./handlers.ts";
 import { MAX_HANDLERS } from "./limits.ts";
 import { ConfigError, check, type Problem } from "./problems.ts";
-import { type Config, configSchema } from "./schema.ts";
+import { type Config, configSchema, sectionOf } from "./schema.ts";
 import { checkOptions, type Definitions } from "./settings.ts";
 
 export interface LoadedConfig {
@@ -24,6 +24,10 @@ function withoutExtensions(root: Record<string, unknown>): Record<string, unknow
   return Object.fromEntries(
     Object.entries(root).filter(([key]) => !key.startsWith("x-") && key !== "$schema"),
   );
+}
+
+function homeOf(key: string): string | undefined {
+  return BUILT_IN_HANDLERS.some((name) => name === key) ? "handlers" : sectionOf(key);
 }
 
 function optionProblems({ key, definition }: LoadedHandler, section: unknown): Problem[] {
@@ -50,7 +54,7 @@ export async function loadConfig(file: string): Promise<LoadedConfig> {
   const path = resolve(file);
   const raw = withoutExtensions(root);
   const sections = isRecord(raw.handlers) ? raw.handlers : {};
-  const { value: config, problems: mistakes } = check(configSchema, raw);
+  const { value: config, problems: mistakes } = check(configSchema, raw, { homeOf });
   const { handlers, problems: unloaded } = await loadHandlers(
     Object.keys(sections).slice(0, MAX_HANDLERS),
     dirname(path),

@@ -139,13 +139,15 @@ export interface CheckOptions {
   readonly at?: KeyPath;
   /** Keys of the value that were taken out before the check, and are worth suggesting. */
   readonly otherKeys?: readonly string[];
+  /** For a key of the value that was only indented wrongly: the section that it belongs under. */
+  readonly homeOf?: (key: string) => string | undefined;
 }
 
 /** Parses a part of the config. `value` means something only when there is no problem. */
 export function check<T>(
   schema: z.ZodType<T>,
   input: unknown,
-  { at = [], otherKeys = [] }: CheckOptions = {},
+  { at = [], otherKeys = [], homeOf }: CheckOptions = {},
 ): { value: T | undefined; problems: Problem[] } {
   // A finished issue no longer says which schema raised it, but it keeps the same list of keys.
   const knownBeside = new Map<readonly string[], string[]>();
@@ -160,8 +162,13 @@ export function check<T>(
     const path = [...base, ...issue.path];
     const known = issue.code === "unrecognized_keys" && knownBeside.get(issue.keys);
     if (known) {
-      const choices = path.length === at.length ? [...known, ...otherKeys] : known;
-      const remedy = (key: string): string => (choices.length > 0 ? suggest(key, choices) : "Remove it");
+      const atTop = path.length === at.length;
+      const choices = atTop ? [...known, ...otherKeys] : known;
+      const remedy = (key: string): string => {
+        const home = atTop ? homeOf?.(key) : undefined;
+        if (home !== undefined) return `It belongs under ${home}`;
+        return choices.length > 0 ? suggest(key, choices) : "Remove it";
+      };
       return issue.keys.map((key) => ({ path: [...path, key], message: `Unknown key. ${remedy(key)}` }));
     }
     if (issue.code === "invalid_key") return issue.issues.flatMap((inner) => toProblems(inner, path));

@@ -158,8 +158,15 @@ export const configSchema = z.strictObject({
   handlers: handlers.describe(
     "The handlers to run, each with its options: a built-in one by name, or your own by its path from this file.",
   ),
-  aws: section(awsSchema),
-  forwarder: section(forwarderSchema),
+  aws: section(awsSchema).describe(awsSchema.description ?? ""),
+  forwarder: section(forwarderSchema).describe(forwarderSchema.description ?? ""),
 });
 
 export type Config = z.output<typeof configSchema>;
+
+/** The section that has this key. */
+export function sectionOf(key: string): string | undefined {
+  return Object.entries({ namespaces, limits, resync }).find(([, { shape }]) =>
+    Object.hasOwn(shape, key),
+  )?.[0];
+}
