@@ -1,4 +1,5 @@
 import type { LoadedConfig } from "../config/load.ts";
+import type { Logger } from "../engine/observer.ts";
 import type { Stage } from "./chapter.ts";
 
 export interface RunnerContext extends Pick<Stage, "signal" | "say" | "until" | "defer"> {
@@ -8,6 +9,8 @@ export interface RunnerContext extends Pick<Stage, "signal" | "say" | "until" | 
   readonly kubeconfig: string;
   /** The tour's config, loaded from a file in `directory`. */
   readonly loaded: LoadedConfig;
+  /** For the engine. It shows only warnings and errors, unless the user asked for more. */
+  readonly log: Logger;
 }
 
 /** A way to run the engine for the tour. */
