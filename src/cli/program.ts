@@ -4,6 +4,7 @@ import { printableLines } from "../app/printable.ts";
 import { addCommonFlags, examples } from "./common.ts";
 import * as init from "./init.ts";
 import * as manifests from "./manifests.ts";
+import * as place from "./place.ts";
 
 // A command's module imports what is heavy inside its action, so that --help stays quick.
 const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Command): void }[]>> = {
@@ -23,9 +24,7 @@ const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Comma
 
   "Intervene:": [],
 
-  "Tools:": [
-    // place
-  ],
+  "Tools:": [place],
 };
 
 export function createProgram(): Command {

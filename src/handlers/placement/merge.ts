@@ -27,6 +27,13 @@ export interface TermAddition {
   added: Term[];
 }
 
+/** A term as the merge left it. `origin` tells which of the workload's terms it was made from. */
+export interface WrittenTerm {
+  readonly term: Term;
+  readonly added: Term;
+  readonly origin: number;
+}
+
 /** What a merge added, and so what can be taken back. */
 export interface Additions {
   tolerations?: Toleration[];
@@ -95,11 +102,11 @@ function addToTerms(terms: readonly Term[], wanted: readonly Fields[]): TermAddi
 }
 
 /** Each of the workload's terms keeps its position. Further copies follow them all. */
-function writeTerms(additions: readonly TermAddition[]): Term[] {
-  return [
-    ...additions.map(({ own, added }) => joinTerms(own, added[0] ?? {})),
-    ...additions.flatMap(({ own, added }) => added.slice(1).map((extra) => joinTerms(own, extra))),
-  ];
+export function writtenTerms(additions: readonly TermAddition[]): WrittenTerm[] {
+  const copies = additions.map(({ own, added }, origin) =>
+    (added.length > 0 ? added : [{}]).map((extra) => ({ term: joinTerms(own, extra), added: extra, origin })),
+  );
+  return [...copies.flatMap((terms) => terms.slice(0, 1)), ...copies.flatMap((terms) => terms.slice(1))];
 }
 
 function addToSelector(own: Fields["nodeSelector"], wanted: readonly Fields[]): Fields["nodeSelector"] {
@@ -148,7 +155,7 @@ export function mergePlacements<Spec extends Scheduling>(
     tolerations: [...own.tolerations, ...added.tolerations],
     nodeSelector: { ...own.nodeSelector, ...added.nodeSelector },
     required: added.required.some((term) => term.added.length > 0)
-      ? writeTerms(added.required)
+      ? writtenTerms(added.required).map(({ term }) => term)
       : own.required,
     preferred: [...own.preferred, ...added.preferred],
   };

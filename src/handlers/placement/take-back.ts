@@ -1,4 +1,4 @@
-import { type Additions, joinTerms, type TermAddition } from "./merge.ts";
+import { type Additions, joinTerms, type TermAddition, type WrittenTerm, writtenTerms } from "./merge.ts";
 import {
   expressionId,
   expressionIds,
@@ -14,13 +14,6 @@ import {
   tolerationId,
   withField,
 } from "./scheduling.ts";
-
-/** A term as the merge left it. `origin` tells which of the workload's terms it was made from. */
-interface Written {
-  readonly term: Term;
-  readonly added: Term;
-  readonly origin: number;
-}
 
 /** Removes one occurrence of each, so a copy that the owner has added stays. */
 function without<T>(present: readonly T[] = [], ours: readonly T[] = [], idOf: (entry: T) => string): T[] {
@@ -51,10 +44,8 @@ function likeness(one: Term, other: Term): number {
  * Terms have no names, and the owner may have edited, moved, added or removed some. Each written term
  * is paired with at most one live term, the most alike first. A live term left over is the owner's.
  */
-function pairTerms(live: readonly Term[], additions: readonly TermAddition[]): Map<number, Written> {
-  const written = additions.flatMap(({ own, added }, origin) =>
-    (added.length > 0 ? added : [{}]).map((extra) => ({ term: joinTerms(own, extra), added: extra, origin })),
-  );
+function pairTerms(live: readonly Term[], additions: readonly TermAddition[]): Map<number, WrittenTerm> {
+  const written = writtenTerms(additions);
   const candidates = live
     .flatMap((term, index) =>
       written.map((entry) => ({
@@ -68,8 +59,8 @@ function pairTerms(live: readonly Term[], additions: readonly TermAddition[]): M
     )
     .filter(({ score }) => score > 0)
     .sort((one, other) => other.score - one.score);
-  const pairs = new Map<number, Written>();
-  const taken = new Set<Written>();
+  const pairs = new Map<number, WrittenTerm>();
+  const taken = new Set<WrittenTerm>();
   for (const { index, entry } of candidates) {
     if (pairs.has(index) || taken.has(entry)) continue;
     pairs.set(index, entry);

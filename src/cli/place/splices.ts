@@ -1,0 +1,124 @@
+import { isCollection, isNode, isPair, type Pair, type YAMLMap, type YAMLSeq } from "yaml";
+import { blockLines, flowText } from "./render.ts";
+
+/** Replaces the text from `start` up to `end`. */
+export interface Splice {
+  readonly start: number;
+  readonly end: number;
+  readonly text: string;
+}
+
+export type Collection = YAMLMap | YAMLSeq;
+
+/** The text to change, and the habits of the document at hand. */
+export interface Page {
+  readonly text: string;
+  readonly json: boolean;
+  readonly indentSeq: boolean;
+}
+
+export function startOf(item: unknown): number {
+  return isPair(item) ? startOf(item.key) : (isNode(item) && item.range?.[0]) || 0;
+}
+
+/** A block collection's own range runs on over the comments that follow it. */
+export function endOf(item: unknown): number {
+  if (isPair(item)) return Math.max(endOf(item.key), endOf(item.value));
+  if (isCollection(item) && !item.flow) return endOf(item.items.at(-1));
+  return (isNode(item) && item.range?.[1]) || 0;
+}
+
+function columnOf({ srcToken }: Collection): number {
+  return srcToken && "indent" in srcToken ? srcToken.indent : 0;
+}
+
+function matchAt(pattern: RegExp, text: string, offset: number): string {
+  const sticky = new RegExp(pattern, "y");
+  sticky.lastIndex = offset;
+  return sticky.exec(text)?.[0] ?? "";
+}
+
+function lineStart(text: string, offset: number): number {
+  let start = offset;
+  while (start > 0 && !"\r\n".includes(text.charAt(start - 1))) start--;
+  return start;
+}
+
+/** The line end that was last used before this offset, since one stream may mix them. */
+function lineEndBefore(text: string, offset: number): string {
+  const start = lineStart(text, offset);
+  return /\r\n$|[\r\n]$/.exec(text.slice(Math.max(start - 2, 0), start))?.[0] ?? "\n";
+}
+
+export function insertion(offset: number, text: string): Splice {
+  return { start: offset, end: offset, text };
+}
+
+/** New lines below the line on which something ends, and below the comments that are indented under it. */
+function linesAfter({ text }: Page, end: number, column: number, lines: readonly string[]): Splice {
+  let offset = lineStart(text, end) === end ? end : end + matchAt(/[^\r\n]*(?:\r\n?|\n)?/, text, end).length;
+  offset += matchAt(new RegExp(`(?: {${column + 1},}#[^\\r\\n]*(?:\\r\\n?|\\n|$))*`), text, offset).length;
+  const lineEnd = lineEndBefore(text, offset);
+  const added = lines.map((line) => " ".repeat(column) + line).join(lineEnd);
+  return insertion(offset, lineStart(text, offset) === offset ? added + lineEnd : lineEnd + added);
+}
+
+function indentBefore(text: string, offset: number): string | undefined {
+  const before = text.slice(lineStart(text, offset), offset);
+  return before.trim() === "" ? before : undefined;
+}
+
+/** Adds entries that are written out already, one line each. */
+export function appendText(page: Page, node: Collection, entries: readonly string[]): Splice {
+  if (!node.flow) return linesAfter(page, endOf(node), columnOf(node), entries);
+  const last = node.items.at(-1);
+  if (last === undefined) return insertion(startOf(node) + 1, entries.join(", "));
+  return insertion(endOf(last), entries.map((entry) => (page.json ? "," : ", ") + entry).join(""));
+}
+
+/** Adds the keys of an object to a mapping, or the items of an array to a sequence, in its style. */
+export function append(page: Page, node: Collection, extra: object): Splice {
+  if (!node.flow) return appendText(page, node, blockLines(extra, page.indentSeq));
+  const last = node.items.at(-1);
+  const indent = page.json && last !== undefined ? indentBefore(page.text, startOf(last)) : undefined;
+  if (!indent) return appendText(page, node, [inline(page, extra).slice(1, -1)]);
+  const outer = matchAt(/[ \t]*/, page.text, lineStart(page.text, startOf(node)));
+  const lines = JSON.stringify(extra, null, indent.slice(outer.length) || 2).split("\n");
+  const lineEnd = lineEndBefore(page.text, startOf(last));
+  return insertion(
+    endOf(last),
+    `,${lines
+      .slice(1, -1)
+      .map((line) => lineEnd + outer + line)
+      .join("")}`,
+  );
+}
+
+function inline({ json }: Page, value: unknown): string {
+  return json ? JSON.stringify(value) : flowText(value);
+}
+
+/** Gives a value to a key that has none: nothing at all, null, `[]` or `{}`. */
+export function fill(page: Page, map: YAMLMap, { key, value: old }: Pair, value: object): Splice[] {
+  const [start, end] = [startOf(old), endOf(old)];
+  if (map.flow) {
+    if (old === null) return [insertion(endOf(key), `: ${inline(page, value)}`)];
+    return [{ start, end, text: (start === end ? " " : "") + inline(page, value) }];
+  }
+  // The space before the old value goes with it, unless that would pull a comment up into another.
+  const lead = page.text.slice(endOf(key), start);
+  const from = lead.includes("#") || start === end ? start : endOf(key) + lead.trimEnd().length;
+  const [, ...lines] = blockLines({ key: value }, page.indentSeq);
+  return [{ start: from, end, text: "" }, linesAfter(page, end, columnOf(map), lines)];
+}
+
+/** Splices at one offset keep their order. */
+export function applySplices(text: string, splices: readonly Splice[]): string {
+  let result = "";
+  let copied = 0;
+  for (const splice of splices.toSorted((one, other) => one.start - other.start)) {
+    result += text.slice(copied, splice.start) + splice.text;
+    copied = splice.end;
+  }
+  return result + text.slice(copied);
+}
