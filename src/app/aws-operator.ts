@@ -3,16 +3,15 @@ import type { ClientOptions } from "../backends/aws/calls.ts";
 import { stackNames } from "../backends/aws/names.ts";
 import { createSqsClient } from "../backends/aws/queue.ts";
 import { SqsQueues } from "../backends/aws/queues.ts";
+import type { StackTarget } from "../config/aws.ts";
 import type { Bus, Queues } from "../engine/bus.ts";
 import { systemClock } from "../engine/clock.ts";
 import type { Settings } from "../engine/settings.ts";
 import type { Store } from "../engine/store.ts";
 import { ShardloopError } from "../kube/errors.ts";
 
-/** Which stack, of those for one cluster name. */
-export interface AwsTarget extends ClientOptions {
-  readonly stage: string;
-}
+/** Which stack, of those for one cluster name: what `stackTarget` gives. */
+export type AwsTarget = StackTarget & ClientOptions;
 
 export interface AwsStack {
   readonly store: Store;
@@ -21,18 +20,12 @@ export interface AwsStack {
   close(): void;
 }
 
-/** The region that a deploy would choose. A profile's own region is no part of that. */
-export function clientOptionsOf({ stage: _stage, ...options }: AwsTarget): ClientOptions {
-  return { ...options, region: options.region ?? (process.env.AWS_REGION || "us-east-1") };
-}
-
 /** A deployed stack, found by name with the caller's credentials. Rejects if it is not there. */
 export async function openAws(
   { clusterName }: Pick<Settings, "clusterName">,
-  target: AwsTarget,
+  { stage, ...client }: AwsTarget,
 ): Promise<AwsStack> {
-  const names = stackNames(clusterName, target.stage);
-  const client = clientOptionsOf(target);
+  const names = stackNames(clusterName, stage);
   const { store, bus, events, close } = createAwsBackend({ names, clock: systemClock, client });
   try {
     await events.assertExists();
