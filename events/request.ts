@@ -4,6 +4,7 @@ export const REQUEST_FORMAT = 1;
 
 /** Past this many parts a request asks for the whole object, so that it stays small. */
 export const MAX_PARTS = 200;
+const MAX_PART_LENGTH = 320;
 
 export const objectRefSchema = z.object({
   group: z.string(),
@@ -57,10 +58,16 @@ export function describeObject({ kind, namespace, name }: Omit<ObjectRef, "group
   return namespace === undefined ? `${kind}/${name}` : `${kind}/${namespace}/${name}`;
 }
 
+/** The parts without repeats, or undefined (everything) if they would make a request large. */
+export function boundedParts(parts: readonly string[] | undefined): string[] | undefined {
+  const unique = parts && [...new Set(parts)];
+  return unique && unique.length <= MAX_PARTS && unique.every((part) => part.length <= MAX_PART_LENGTH)
+    ? unique
+    : undefined;
+}
+
 export function mergeParts(a?: readonly string[], b?: readonly string[]): string[] | undefined {
-  if (a === undefined || b === undefined) return undefined;
-  const union = [...new Set([...a, ...b])];
-  return union.length > MAX_PARTS ? undefined : union;
+  return a && b && boundedParts([...a, ...b]);
 }
 
 /** Equal for requests that may be merged. A timer merges only with its own duplicates. */

@@ -14,6 +14,7 @@ export type {
   ResourceType,
 } from "../kube/objects.ts";
 export { groupOf, isRecord, resourceName } from "../kube/objects.ts";
+export { addQuantities, formatQuantity, parseQuantity, type Quantity } from "../kube/quantity.ts";
 export {
   isLabelKey,
   isLabelValue,
@@ -23,6 +24,7 @@ export {
   type Selector,
 } from "../kube/selector.ts";
 export * from "./actions.ts";
+export * from "./conditions.ts";
 export * from "./duration.ts";
 export * from "./handler.ts";
 export * from "./kind.ts";

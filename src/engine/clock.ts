@@ -49,3 +49,21 @@ export function backoff(clock: Clock, failures: number, { firstMs, maxMs }: Back
   const ceiling = Math.min(firstMs * 2 ** (failures - 1), maxMs);
   return Math.round(ceiling * (1 - clock.random() / 2));
 }
+
+/** Waits for the work, but no longer than the delay or the signal allows. The work goes on regardless. */
+export async function atMost(
+  clock: Clock,
+  delayMs: number,
+  work: Promise<unknown>,
+  signal?: AbortSignal,
+): Promise<void> {
+  const over = new AbortController();
+  const end = (): void => over.abort();
+  signal?.addEventListener("abort", end);
+  try {
+    if (!signal?.aborted) await Promise.race([work, sleep(clock, delayMs, over.signal)]);
+  } finally {
+    end();
+    signal?.removeEventListener("abort", end);
+  }
+}

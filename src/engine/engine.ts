@@ -4,6 +4,7 @@ import type { Cluster } from "../kube/cluster.ts";
 import type { Bus } from "./bus.ts";
 import type { Clock } from "./clock.ts";
 import type { Logger, Observer } from "./observer.ts";
+import { type Checkpoint, dueAt } from "./records/checkpoint.ts";
 import type { Settings } from "./settings.ts";
 import type { Store } from "./store.ts";
 
@@ -38,4 +39,17 @@ export function newRequest(
     cause,
     at: clock.now(),
   };
+}
+
+/** Sets the timer for whatever the checkpoint says is owed, if anything is. */
+export async function wakeWhenDue(
+  engine: Pick<Engine, "settings" | "clock" | "bus">,
+  checkpoint: Checkpoint,
+  shard: string,
+): Promise<void> {
+  const at = dueAt(checkpoint);
+  if (at === undefined) return;
+  const { handler, object, version } = checkpoint;
+  const timer = { ...newRequest(engine, { handler, object, shard }, "timer"), version };
+  await engine.bus.schedule(timer, Math.max(at - engine.clock.now(), 0));
 }

@@ -1,4 +1,5 @@
 import type { ObjectRef } from "../../events/request.ts";
+import type { Mode } from "./settings.ts";
 
 export type LogFields = Readonly<Record<string, unknown>>;
 
@@ -12,27 +13,24 @@ export interface Logger {
 
 export const silentLogger: Logger = { debug() {}, info() {}, warn() {}, error() {} };
 
-export type Outcome =
-  /** Nothing needed writing. */
-  | "settled"
-  /** Every action was applied. */
-  | "applied"
-  /** Observe mode: there may be actions, and none was applied. */
-  | "observed"
-  | "paused"
-  /** The deletion budget is spent. */
-  | "over-budget"
-  | "waiting-for-slot"
-  /** It will be retried with back-off. */
-  | "failed"
-  /** It will be looked at again only after a change, or at resync. */
-  | "terminal"
-  /** The object was deleted, or has left this installation's scope. */
-  | "gone"
-  /** It now belongs to another shard. */
-  | "moved"
-  /** No shard matches it. */
-  | "unsharded";
+export const OUTCOMES = [
+  "settled", // Nothing needed writing.
+  "applied",
+  "observed", // Observe mode: there may be actions, and none was applied.
+  "paused",
+  "over-budget",
+  "waiting-for-slot",
+  "failed", // It will be retried with back-off.
+  "terminal", // It will be looked at again only after a change, or at resync.
+  "gone", // Deleted, or out of this installation's scope.
+  "moved", // It now belongs to another shard.
+  "unsharded",
+] as const;
+
+export type Outcome = (typeof OUTCOMES)[number];
+
+/** `missing`: the type is not served, or is optional and not granted. `stalled`: no contact for too long. */
+export const WATCH_STATES = ["starting", "watching", "retrying", "missing", "stalled"] as const;
 
 export interface ReconcileReport {
   readonly handler: string;
@@ -57,8 +55,7 @@ export interface WatchHealth {
   /** Such as `pods` or `canaries.flagger.app`. */
   readonly resource: string;
   readonly namespace?: string;
-  /** `missing`: the cluster does not serve the type. `stalled`: no contact for too long. */
-  readonly state: "starting" | "watching" | "retrying" | "missing" | "stalled";
+  readonly state: (typeof WATCH_STATES)[number];
   /** Epoch milliseconds of the last answer from the server. */
   readonly lastContactAt?: number;
   readonly error?: string;
@@ -73,6 +70,9 @@ export interface ObjectSample {
 /** The active forwarder's view, saved with each renewal of its lease. */
 export interface ForwarderReport {
   readonly at: number;
+  /** As the running process has them, flags included. */
+  readonly modes: Readonly<Record<string, Mode>>;
+  readonly watchSelector?: string;
   readonly watches: readonly WatchHealth[];
   readonly objectsByShard: Readonly<Record<string, number>>;
   readonly unsharded: ObjectSample;

@@ -1,0 +1,39 @@
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { open } from "lmdb";
+import { explainFailure } from "./failures.ts";
+import { Journal } from "./journal.ts";
+import { LmdbStore } from "./store.ts";
+
+export interface LocalState {
+  readonly store: LmdbStore;
+  /** As a Bus it reaches the running engine, or the next one to start. It is the Queues too. */
+  readonly journal: Journal;
+  close(): Promise<void>;
+}
+
+function databaseIn(directory: string): string {
+  return join(directory, "store.mdb");
+}
+
+export function hasLocalState(directory: string): boolean {
+  return existsSync(databaseIn(directory));
+}
+
+/** Opens a state directory, creating it if need be. Any number of processes may have it open. */
+export async function openLocalState(directory: string): Promise<LocalState> {
+  try {
+    // Saved manifests are for the owner's eyes.
+    await mkdir(directory, { recursive: true, mode: 0o700 });
+    // A commit returns only once it is on disk: a manifest must be safe before its object is deleted.
+    const root = open({ path: databaseIn(directory), noSubdir: true, overlappingSync: false });
+    return {
+      store: new LmdbStore(root, directory),
+      journal: new Journal(root, directory),
+      close: () => root.close(),
+    };
+  } catch (error) {
+    throw await explainFailure(error, directory);
+  }
+}

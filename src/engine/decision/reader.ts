@@ -1,0 +1,62 @@
+import type { Kind } from "../../api/kind.ts";
+import { Service } from "../../api/kinds.ts";
+import { subresource } from "../../api/permissions.ts";
+import type { ClusterReader, Query } from "../../api/reader.ts";
+import { listPages } from "../../kube/cluster.ts";
+import type { KubeObject, ResourceType } from "../../kube/objects.ts";
+import type { ClusterCalls } from "../rate-limit.ts";
+import { namespacesToRead } from "../routing.ts";
+import type { ActiveHandler, Settings } from "../settings.ts";
+import { Access } from "./access.ts";
+
+export function createReader(calls: ClusterCalls, settings: Settings, handler: ActiveHandler): ClusterReader {
+  const access = Access.of(handler);
+
+  async function* rawPages(
+    type: ResourceType,
+    query: Query,
+    metadataOnly: boolean,
+  ): AsyncGenerator<KubeObject[]> {
+    const { labelSelector, fieldSelector } = query;
+    for (const namespace of query.namespace === undefined
+      ? namespacesToRead(settings, handler, type)
+      : [query.namespace]) {
+      access.require("list", type, { namespace });
+      for await (const page of listPages(calls, type, {
+        namespace,
+        labelSelector,
+        fieldSelector,
+        metadataOnly,
+      })) {
+        yield page.items;
+      }
+    }
+  }
+
+  async function* pages<T extends KubeObject>(kind: Kind<T>, query: Query = {}): AsyncGenerator<T[]> {
+    for await (const items of rawPages(kind, query, false)) yield items.map((item) => kind.check(item));
+  }
+
+  return {
+    async get(kind, key) {
+      access.require("get", kind, key);
+      const object = await calls.get(kind, key);
+      return object && kind.check(object);
+    },
+    async list<T extends KubeObject>(kind: Kind<T>, query?: Query) {
+      const all: T[] = [];
+      for await (const items of pages(kind, query)) for (const item of items) all.push(item);
+      return all;
+    },
+    pages,
+    metadataPages: (type, query = {}) => rawPages(type, query, true),
+    discover: (resource) => calls.discover(resource),
+    async proxy(request) {
+      access.require("get", subresource(Service, "proxy"), {
+        namespace: request.namespace,
+        name: request.service,
+      });
+      return calls.proxy(request);
+    },
+  };
+}

@@ -1,0 +1,186 @@
+import { objectId } from "../../../events/request.ts";
+import { byOptions, ownKinds } from "../../api/declarations.ts";
+import type { Index, Target, Watch, WatchedResource } from "../../api/watches.ts";
+import { messageOf } from "../../kube/errors.ts";
+import { type ObjectKey, resourceName } from "../../kube/objects.ts";
+import type { Engine } from "../engine.ts";
+import { fingerprint } from "../fingerprint.ts";
+import type { WatchHealth } from "../observer.ts";
+import type { Positions } from "../records/cursors.ts";
+import { namespacesToRead, ownSources } from "../routing.ts";
+import type { ActiveHandler } from "../settings.ts";
+import type { Outbox } from "./outbox.ts";
+import { type OwnEntry, OwnIndex } from "./own-index.ts";
+import { OwnSink } from "./own-sink.ts";
+import { RelatedSink } from "./related-sink.ts";
+import { type Sink, Stream, type StreamSource } from "./stream.ts";
+
+/** A resource that is watched because some own objects name it. */
+interface Demand {
+  readonly needing: Map<string, OwnEntry>;
+  readonly streamIds: readonly string[];
+}
+
+/** All of one handler's streams. Handlers share none, so one's trouble or config never touches another. */
+export class HandlerWatches {
+  readonly name: string;
+  /** Stands for all that shapes these watches, so that cursors saved under other settings are not used. */
+  readonly config: string;
+  readonly own: OwnIndex;
+  readonly #engine: Engine;
+  readonly #outbox: Outbox;
+  readonly #handler: ActiveHandler;
+  readonly #watches: readonly Watch[];
+  readonly #index: Index;
+  readonly #streams = new Map<string, Stream>();
+  readonly #sinks = new Map<Watch, RelatedSink[]>();
+  readonly #demands = new Map<string, Demand>();
+  #phase: "standing-by" | "active" | "stopped" = "standing-by";
+
+  constructor(engine: Engine, outbox: Outbox, handler: ActiveHandler) {
+    const { settings } = engine;
+    const { definition, options, rawOptions, mode } = handler;
+    this.name = definition.name;
+    this.#engine = engine;
+    this.#outbox = outbox;
+    this.#handler = handler;
+    this.#watches = byOptions(definition.watches, options);
+    const shards = settings.shards.map(({ name, selectorText }) => [name, selectorText]);
+    this.config = fingerprint([
+      mode,
+      rawOptions,
+      shards,
+      settings.namespaces,
+      settings.watchSelector?.text,
+      settings.deletesPerHour,
+    ]);
+    this.own = new OwnIndex(ownKinds(definition), (before, after) => this.#followDemand(before, after));
+    this.#index = {
+      all: () => this.own.all(),
+      inNamespace: (namespace) => this.own.inNamespace(namespace),
+      link: <Link>(watch: Watch<Link>, key: ObjectKey) =>
+        this.#sinks
+          .get(watch)
+          ?.map((sink) => sink.linkOf(key) as Link | undefined)
+          .find((link) => link !== undefined),
+    };
+
+    const metadataOnly = definition.changesIn === undefined && definition.summarize === undefined;
+    for (const source of ownSources(settings, handler)) {
+      const { kind, namespace } = source;
+      const stream = {
+        resource: kind,
+        namespace,
+        labelSelector: settings.watchSelector?.text,
+        metadataOnly,
+        optional: false,
+      };
+      this.#start("own", stream, new OwnSink(engine, outbox, source, this.own));
+    }
+    for (const watch of this.#watches) {
+      if (watch.kind !== undefined)
+        this.#sinks.set(watch, this.#startRelated(watch, watch.kind, () => this.own.all()).sinks);
+    }
+  }
+
+  /** Resolves once every stream, also one that a listed object asks for, has tried its first list. */
+  async tried(): Promise<void> {
+    for (let round = 0; round < 2; round++)
+      await Promise.all([...this.#streams.values()].map(({ tried }) => tried));
+  }
+
+  activate(cursors: Positions): void {
+    if (this.#phase !== "standing-by") return;
+    this.#phase = "active";
+    for (const [id, stream] of this.#streams) stream.activate(cursors[id]);
+  }
+
+  /** Undefined unless active. Safe to save once the outbox has delivered all that it holds now. */
+  positions(): Positions | undefined {
+    if (this.#phase !== "active") return undefined;
+    return Object.fromEntries(
+      [...this.#streams].flatMap(([id, { position }]) => (position === undefined ? [] : [[id, position]])),
+    );
+  }
+
+  health(): WatchHealth[] {
+    return [...this.#streams.values()].map((stream) => stream.health());
+  }
+
+  stop(): void {
+    this.#phase = "stopped";
+    for (const stream of this.#streams.values()) stream.stop();
+  }
+
+  #start(role: string, source: Omit<StreamSource, "handler">, sink: Sink): string {
+    const { resource, namespace, labelSelector, metadataOnly } = source;
+    const id = [role, resourceName(resource), namespace, labelSelector, metadataOnly].join(" ");
+    const stream = new Stream(this.#engine, this.#outbox, { ...source, handler: this.name }, sink);
+    this.#streams.set(id, stream);
+    if (this.#phase === "active") stream.activate(undefined);
+    return id;
+  }
+
+  #startRelated(
+    watch: Watch,
+    resource: WatchedResource,
+    concerned: () => Iterable<Target>,
+  ): { sinks: RelatedSink[]; streamIds: string[] } {
+    const source = { handler: this.name, watch, resource, concerned, own: this.own, index: this.#index };
+    const { labelSelector } = watch;
+    const metadataOnly = resource.metadataOnly ?? watch.metadataOnly ?? false;
+    const sinks: RelatedSink[] = [];
+    const streamIds = namespacesToRead(this.#engine.settings, this.#handler, resource).map((namespace) => {
+      const sink = new RelatedSink(this.#engine, this.#outbox, source);
+      sinks.push(sink);
+      const stream = { resource, namespace, labelSelector, metadataOnly, optional: resource !== watch.kind };
+      return this.#start(String(this.#watches.indexOf(watch)), stream, sink);
+    });
+    return { sinks, streamIds };
+  }
+
+  #neededBy(entry: OwnEntry | undefined): Map<string, [Watch, WatchedResource]> {
+    const needed = new Map<string, [Watch, WatchedResource]>();
+    if (entry === undefined) return needed;
+    for (const [position, watch] of this.#watches.entries()) {
+      try {
+        for (const resource of watch.resources?.(entry.summary) ?? []) {
+          needed.set(
+            `${position} ${resourceName(resource)} ${resource.metadataOnly ?? watch.metadataOnly ?? false}`,
+            [watch, resource],
+          );
+        }
+      } catch (error) {
+        this.#engine.log.warn(
+          { handler: this.name, error: messageOf(error) },
+          "a watch's resources function threw",
+        );
+      }
+    }
+    return needed;
+  }
+
+  /** Starts the streams that an own object now needs, and stops those that none needs any more. */
+  #followDemand(before: OwnEntry | undefined, after: OwnEntry | undefined): void {
+    const entry = after ?? before;
+    if (entry === undefined || this.#phase === "stopped") return;
+    const needed = this.#neededBy(after);
+    for (const [key, [watch, resource]] of needed) {
+      const needing = this.#demands.get(key)?.needing ?? new Map<string, OwnEntry>();
+      needing.set(objectId(entry), entry);
+      if (this.#demands.has(key)) continue;
+      this.#demands.set(key, {
+        needing,
+        streamIds: this.#startRelated(watch, resource, () => needing.values()).streamIds,
+      });
+    }
+    for (const [key, { needing, streamIds }] of this.#demands) {
+      if (needed.has(key) || !needing.delete(objectId(entry)) || needing.size > 0) continue;
+      this.#demands.delete(key);
+      for (const id of streamIds) {
+        this.#streams.get(id)?.stop();
+        this.#streams.delete(id);
+      }
+    }
+  }
+}

@@ -1,0 +1,150 @@
+import { type Cause, describeObject, type ObjectRef, objectId } from "../../../events/request.ts";
+import type { WatchEvent } from "../../kube/cluster.ts";
+import { messageOf } from "../../kube/errors.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { type Engine, newRequest } from "../engine.ts";
+import { fingerprint } from "../fingerprint.ts";
+import { checkpointFamily } from "../records/checkpoint.ts";
+import { isPausedObject } from "../records/pause.ts";
+import { decodeOrSkip } from "../records/record.ts";
+import {
+  idPrefixOf,
+  isConcerned,
+  isInScope,
+  type OwnSource,
+  overlappingShards,
+  reachableShard,
+  refTo,
+  shardFor,
+} from "../routing.ts";
+import { listItems } from "../store.ts";
+import type { Outbox } from "./outbox.ts";
+import type { OwnEntry, OwnIndex } from "./own-index.ts";
+import type { Sink } from "./stream.ts";
+
+/** Indexes one kind of a handler's own objects, and requests those that change. */
+export class OwnSink implements Sink {
+  readonly #engine: Engine;
+  readonly #outbox: Outbox;
+  readonly #source: OwnSource;
+  readonly #index: OwnIndex;
+
+  constructor(engine: Engine, outbox: Outbox, source: OwnSource, index: OwnIndex) {
+    this.#engine = engine;
+    this.#outbox = outbox;
+    this.#source = source;
+    this.#index = index;
+  }
+
+  async replace(pages: AsyncIterable<KubeObject[]> | KubeObject[][]): Promise<void> {
+    const unseen = new Map(this.#entries().map((entry) => [objectId(entry), entry]));
+    for await (const objects of pages) {
+      for (const object of objects) {
+        const ref = this.#refOf(object);
+        unseen.delete(objectId(ref));
+        this.#index.set(ref, this.#describe(ref, object));
+      }
+    }
+    for (const entry of unseen.values()) this.#index.set(entry, undefined);
+  }
+
+  changed({ type, object }: WatchEvent, deliver: boolean): void {
+    const ref = this.#refOf(object);
+    const before = this.#index.get(ref);
+    const after = type === "DELETED" ? undefined : this.#describe(ref, object);
+    this.#index.set(ref, after);
+    const unchanged = after?.fingerprint !== undefined && after.fingerprint === before?.fingerprint;
+    if (!deliver || unchanged || (before ?? after) === undefined) return;
+    // An object that has left every shard, or the cluster, still has a checkpoint to bring up to date.
+    this.#request(ref, after?.shard ?? before?.shard ?? (after ? undefined : null), "changed");
+  }
+
+  replayed({ object }: WatchEvent): void {
+    const { settings } = this.#engine;
+    const ref = this.#refOf(object);
+    if (!isInScope({ ...settings, watchSelector: undefined }, ref, undefined)) return;
+    const shard = this.#index.get(ref)?.shard ?? shardFor(settings.shards, object.metadata.labels)?.name;
+    this.#request(ref, shard ?? null, "changed");
+  }
+
+  requestAll(): void {
+    for (const entry of this.#entries()) this.#request(refTo(entry, entry), entry.shard, "listed");
+  }
+
+  async requestVanished(): Promise<void> {
+    const { store, log } = this.#engine;
+    const family = checkpointFamily(this.#source.handler.definition.name);
+    for await (const item of listItems(store, family.partition, idPrefixOf(this.#source))) {
+      const checkpoint = decodeOrSkip(family, item, log);
+      if (checkpoint === undefined || this.#index.get(checkpoint.object)?.shard !== undefined) continue;
+      this.#request(checkpoint.object, checkpoint.shard, "listed");
+    }
+  }
+
+  /** A shard of null means any; undefined means that nobody needs to know. */
+  #request(object: ObjectRef, shard: string | null | undefined, cause: Cause): void {
+    if (shard === undefined) return;
+    const address = {
+      handler: this.#source.handler.definition.name,
+      object,
+      shard: reachableShard(this.#engine.settings, shard),
+    };
+    this.#outbox.add(newRequest(this.#engine, address, cause));
+  }
+
+  #refOf({ metadata }: KubeObject): ObjectRef {
+    return refTo(this.#source.kind, metadata);
+  }
+
+  #entries(): OwnEntry[] {
+    const { kind, namespace } = this.#source;
+    const candidates = namespace === undefined ? this.#index.all() : this.#index.inNamespace(namespace);
+    return [...candidates].filter((entry) => entry.kind === kind.kind && entry.group === kind.group);
+  }
+
+  /** Undefined for an object that is none of this handler's business. */
+  #describe(ref: ObjectRef, object: KubeObject): OwnEntry | undefined {
+    const { settings, log } = this.#engine;
+    const { handler } = this.#source;
+    const { definition, options } = handler;
+    const { labels = {}, uid, deletionTimestamp, finalizers } = object.metadata;
+    if (!isInScope(settings, ref, labels) || !isConcerned(handler, object)) return undefined;
+    const shard = shardFor(settings.shards, labels)?.name;
+    const overlap = overlappingShards(settings.shards, labels).map(({ name }) => name);
+    const entry = { ...ref, labels, shard, overlapping: overlap.length > 0 };
+
+    const before = this.#index.get(ref);
+    const fields = { handler: definition.name, object: describeObject(ref) };
+    if (shard === undefined && (before === undefined || before.shard !== undefined)) {
+      log.warn(
+        fields,
+        "no shard matches this object, so it is not reconciled; relabel it or add a catch-all shard",
+      );
+    } else if (entry.overlapping && !before?.overlapping) {
+      log.warn({ ...fields, shards: overlap }, "several shards match this object; the first takes it");
+    }
+
+    try {
+      const summary = definition.summarize?.(object, options);
+      const always = [
+        uid,
+        deletionTimestamp,
+        definition.finalizer && finalizers,
+        isPausedObject(object),
+        shard,
+        summary,
+      ];
+      return {
+        ...entry,
+        summary,
+        fingerprint: definition.changesIn && fingerprint([always, definition.changesIn(object, options)]),
+      };
+    } catch (error) {
+      log.warn(
+        { ...fields, error: messageOf(error) },
+        "the handler's summarize or changesIn threw; every change will count",
+      );
+      return { ...entry, summary: undefined, fingerprint: undefined };
+    }
+  }
+}

@@ -1,0 +1,145 @@
+import { isDeepStrictEqual } from "node:util";
+import { boundedParts, type Cause } from "../../../events/request.ts";
+import type { Index, Target, Watch } from "../../api/watches.ts";
+import type { WatchEvent } from "../../kube/cluster.ts";
+import { messageOf } from "../../kube/errors.ts";
+import { type GroupResource, type KubeObject, type ObjectKey, resourceName } from "../../kube/objects.ts";
+import { type Engine, newRequest } from "../engine.ts";
+import { fingerprint } from "../fingerprint.ts";
+import { refTo } from "../routing.ts";
+import type { Outbox } from "./outbox.ts";
+import type { OwnIndex } from "./own-index.ts";
+import type { Sink } from "./stream.ts";
+
+interface Related {
+  readonly link: unknown;
+  /** Undefined when every update counts. */
+  readonly fingerprint: string | undefined;
+}
+
+export interface RelatedSource {
+  readonly handler: string;
+  readonly watch: Watch;
+  readonly resource: GroupResource;
+  readonly own: OwnIndex;
+  /** The view of the indexes that the handler's functions get. */
+  readonly index: Index;
+  /** The own objects that this resource can affect. */
+  concerned(): Iterable<Target>;
+}
+
+function keyOf({ namespace, name }: ObjectKey): string {
+  return `${namespace ?? ""}/${name}`;
+}
+
+/** Routes the changes of one related resource to the own objects that they affect. */
+export class RelatedSink implements Sink {
+  readonly #engine: Engine;
+  readonly #outbox: Outbox;
+  readonly #source: RelatedSource;
+  #objects = new Map<string, Related>();
+
+  constructor(engine: Engine, outbox: Outbox, source: RelatedSource) {
+    this.#engine = engine;
+    this.#outbox = outbox;
+    this.#source = source;
+  }
+
+  linkOf(key: ObjectKey): unknown {
+    return this.#objects.get(keyOf(key))?.link;
+  }
+
+  async replace(pages: AsyncIterable<KubeObject[]> | KubeObject[][]): Promise<void> {
+    const listed = new Map<string, Related>();
+    for await (const objects of pages) {
+      for (const object of objects) {
+        const related = this.#describe(object);
+        if (related !== undefined) listed.set(keyOf(object.metadata), related);
+      }
+    }
+    this.#objects = listed;
+  }
+
+  changed(event: WatchEvent, deliver: boolean): void {
+    const key = keyOf(event.object.metadata);
+    const before = this.#objects.get(key);
+    const after = this.#describe(event.object);
+    if (event.type === "DELETED" || after === undefined) this.#objects.delete(key);
+    else this.#objects.set(key, after);
+    if (deliver) this.#route(event, before, after);
+  }
+
+  replayed(event: WatchEvent): void {
+    this.#route(event, undefined, this.#describe(event.object));
+  }
+
+  requestAll(): void {
+    this.#request(this.#source.concerned(), "listed");
+  }
+
+  #route({ type }: WatchEvent, before: Related | undefined, after: Related | undefined): void {
+    const { watch, index, resource } = this.#source;
+    if (type === "ADDED" && watch.ignoreCreation) return;
+    if (after === undefined) return void this.requestAll();
+    const relinked = before !== undefined && !isDeepStrictEqual(before.link, after.link);
+    if (
+      type === "MODIFIED" &&
+      !relinked &&
+      after.fingerprint !== undefined &&
+      after.fingerprint === before?.fingerprint
+    )
+      return;
+    try {
+      this.#request(watch.route(after.link, index, resource), "related");
+      if (relinked) this.#request(watch.route(before.link, index, resource), "related");
+      // A DELETED counts too: one update can both change the link and end the object.
+      if (type !== "ADDED" && before === undefined) {
+        this.#request(
+          watch.routeUnknown?.(after.link, index, resource) ?? this.#source.concerned(),
+          "related",
+        );
+      }
+    } catch (error) {
+      this.#warn(error);
+      this.requestAll();
+    }
+  }
+
+  #request(targets: Iterable<Target>, cause: Cause): void {
+    const { handler, own } = this.#source;
+    for (const target of targets) {
+      for (const entry of own.find(target)) {
+        if (entry.shard === undefined) continue;
+        const request = newRequest(
+          this.#engine,
+          { handler, object: refTo(entry, entry), shard: entry.shard },
+          cause,
+        );
+        this.#outbox.add(
+          target.parts === undefined ? request : { ...request, parts: boundedParts(target.parts) },
+        );
+      }
+    }
+  }
+
+  #describe(object: KubeObject): Related | undefined {
+    const { watch, resource } = this.#source;
+    try {
+      return {
+        link: watch.link(object),
+        fingerprint: watch.changesIn && fingerprint(watch.changesIn(object, resource)),
+      };
+    } catch (error) {
+      this.#warn(error);
+      return undefined;
+    }
+  }
+
+  #warn(error: unknown): void {
+    const { handler, resource } = this.#source;
+    this.#engine.log.warn(
+      { handler, resource: resourceName(resource), error: messageOf(error) },
+      "a watch's function threw; its change counts for every object",
+    );
+  }
+}

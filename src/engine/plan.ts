@@ -1,0 +1,160 @@
+import type { ObjectRef } from "../../events/request.ts";
+import type { Kind } from "../api/kind.ts";
+import { listPages } from "../kube/cluster.ts";
+import { KindNotServedError, messageOf } from "../kube/errors.ts";
+import { type KubeObject, resourceName } from "../kube/objects.ts";
+import { type Deadline, withDeadline } from "./deadline.ts";
+import { type Decision, decide } from "./decision/decide.ts";
+import type { Purpose } from "./decision/lifecycle.ts";
+import type { Engine } from "./engine.ts";
+import { type ClusterCalls, limitedCalls, RateLimit } from "./rate-limit.ts";
+import { readCheckpoint } from "./records/checkpoint.ts";
+import { checkCluster } from "./records/identity.ts";
+import { isPausedObject, pauseOf, readPauses } from "./records/pause.ts";
+import { readSlots, slotsSeenBy } from "./records/slots.ts";
+import { isConcerned, isInScope, overlappingShards, ownSources, refTo, shardFor } from "./routing.ts";
+import type { ActiveHandler, Mode } from "./settings.ts";
+import type { Store } from "./store.ts";
+import { memoryOf } from "./worker/pass.ts";
+
+const CONCURRENCY = 16;
+
+/** With a store, a plan knows of running timers, slots and pauses. It only reads it. */
+export type Planner = Pick<Engine, "settings" | "cluster" | "clock"> & { readonly store?: Store };
+
+export interface ObjectPlan {
+  readonly handler: string;
+  readonly mode: Mode;
+  readonly object: ObjectRef;
+  /** Undefined when no shard matches. Nothing is then decided, except for a release. */
+  readonly shard: string | undefined;
+  /** The shards that match, if several do. */
+  readonly overlapping: readonly string[];
+  /** By its annotation, or by `shardloop pause`. */
+  readonly paused: boolean;
+  readonly decision?: Decision;
+  readonly error?: string;
+}
+
+/** A kind that could not be listed. A `missing` one is not installed, which is no failure. */
+export interface SkippedKind {
+  readonly handler: string;
+  readonly resource: string;
+  readonly missing: boolean;
+  readonly error: string;
+}
+
+export interface Plan {
+  readonly objects: ObjectPlan[];
+  readonly skipped: SkippedKind[];
+}
+
+export interface PlanOptions {
+  readonly handler?: string;
+  /** Default: reconcile. */
+  readonly purpose?: Purpose;
+  readonly onObject?: (plan: ObjectPlan) => void;
+}
+
+export interface Subject {
+  readonly handler: ActiveHandler;
+  readonly kind: Kind;
+  readonly object: KubeObject;
+}
+
+/** What a worker would decide for one object, with no claim. */
+export async function decideUnclaimed(
+  { settings, clock, store }: Planner,
+  { handler, kind, object }: Subject,
+  how: { calls: ClusterCalls; deadline: Deadline; purpose: Purpose; dryRun: boolean },
+): Promise<Decision> {
+  const { name, slots } = handler.definition;
+  const ref = refTo(kind, object.metadata);
+  const memory = memoryOf(store && (await readCheckpoint(store, name, ref)), object.metadata.uid);
+  const { deadline, ...rest } = how;
+  return decide({
+    ...rest,
+    settings,
+    handler,
+    kind,
+    object,
+    state: memory.state,
+    children: memory.children,
+    slots: slotsSeenBy(ref, store && slots && (await readSlots(store, name))),
+    now: clock.now(),
+    parts: undefined,
+    signal: deadline.signal,
+  });
+}
+
+/** What every handler would do in apply mode. It writes nothing, to the cluster or the store. */
+export async function plan(planner: Planner, options: PlanOptions = {}): Promise<Plan> {
+  const { settings, cluster, clock, store } = planner;
+  const { purpose = "reconcile" } = options;
+  if (store !== undefined) await checkCluster({ store, cluster });
+  const pauses = store === undefined ? {} : await readPauses(store);
+  const rateLimit = new RateLimit(clock, settings.requestsPerSecond);
+
+  async function planObject(subject: Subject): Promise<ObjectPlan> {
+    const { handler, kind, object } = subject;
+    const { labels } = object.metadata;
+    const facts = {
+      handler: handler.definition.name,
+      mode: handler.mode,
+      object: refTo(kind, object.metadata),
+      shard: shardFor(settings.shards, labels)?.name,
+      overlapping: overlappingShards(settings.shards, labels).map(({ name }) => name),
+      paused: isPausedObject(object) || pauseOf(pauses, handler.definition.name) !== undefined,
+    };
+    if (facts.shard === undefined && purpose === "reconcile") return facts;
+    return withDeadline(clock, clock.now() + settings.reconcileTimeoutMs, (deadline) =>
+      decideUnclaimed(planner, subject, {
+        calls: limitedCalls(cluster, rateLimit, deadline),
+        deadline,
+        purpose,
+        dryRun: true,
+      }),
+    ).then(
+      (decision) => ({ ...facts, decision }),
+      (error: unknown) => ({ ...facts, error: messageOf(error) }),
+    );
+  }
+
+  const result: Plan = { objects: [], skipped: [] };
+  const handlers = settings.handlers.filter(
+    ({ definition }) => (options.handler ?? definition.name) === definition.name,
+  );
+  for (const { handler, kind, namespace } of handlers.flatMap((active) => ownSources(settings, active))) {
+    try {
+      for await (const { items } of listPages(cluster, kind, {
+        namespace,
+        labelSelector: settings.watchSelector?.text,
+      })) {
+        const objects = items.filter(
+          (item) =>
+            isInScope(settings, refTo(kind, item.metadata), item.metadata.labels) &&
+            (purpose === "release" || isConcerned(handler, item)),
+        );
+        const offset = result.objects.length;
+        const queue = objects.entries();
+        const work = async (): Promise<void> => {
+          for (const [position, object] of queue) {
+            const planned = await planObject({ handler, kind, object });
+            result.objects[offset + position] = planned;
+            options.onObject?.(planned);
+          }
+        };
+        await Promise.all(Array.from({ length: CONCURRENCY }, work));
+      }
+    } catch (error) {
+      const missing = error instanceof KindNotServedError;
+      result.skipped.push({
+        handler: handler.definition.name,
+        resource: resourceName(kind),
+        missing,
+        error: messageOf(error),
+      });
+    }
+  }
+  return result;
+}

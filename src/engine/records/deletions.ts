@@ -1,0 +1,95 @@
+import { gunzipSync, gzipSync } from "node:zlib";
+import * as z from "zod";
+import { describeObject, type ObjectRef, objectId, objectRefSchema } from "../../../events/request.ts";
+import { TerminalError } from "../../api/handler.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { MAX_VALUE_BYTES, type Store } from "../store.ts";
+import { listRecords, type RecordKey, type Storage, writeRecord } from "./record.ts";
+
+const KEEP_MS = 30 * 86_400_000;
+// Leaves room for the rest of the record.
+const MAX_PACKED_BYTES = MAX_VALUE_BYTES - 20_000;
+
+const deletionSchema = z.object({
+  handler: z.string(),
+  /** The object whose reconcile made the deletion. */
+  owner: objectRefSchema,
+  object: objectRefSchema,
+  /** What it takes to create the object again. */
+  type: z.object({
+    group: z.string(),
+    version: z.string(),
+    kind: z.string(),
+    plural: z.string(),
+    namespaced: z.boolean(),
+  }),
+  uid: z.string(),
+  at: z.number(),
+  reason: z.string(),
+  event: z
+    .object({ reason: z.string(), message: z.string(), type: z.enum(["Normal", "Warning"]).optional() })
+    .optional(),
+  /** False from the saving of the manifest until the deletion is known to have happened. */
+  confirmed: z.boolean(),
+  /** A Secret: its data and annotations were not saved. */
+  redacted: z.boolean(),
+  /** The manifest as gzipped JSON in base64. Read it with `manifestOf`. */
+  packed: z.string(),
+});
+
+export type Deletion = z.infer<typeof deletionSchema>;
+
+const family: Omit<RecordKey<Deletion>, "id"> = {
+  partition: "deletion",
+  schema: deletionSchema,
+  keepMs: KEEP_MS,
+};
+
+function prefixOf(handler: string, owner: ObjectRef): string {
+  return `${handler}/${objectId(owner)}/`;
+}
+
+export function isSecret({ apiVersion, kind }: Pick<KubeObject, "apiVersion" | "kind">): boolean {
+  return apiVersion === "v1" && kind === "Secret";
+}
+
+export function packManifest(object: KubeObject): Pick<Deletion, "packed" | "redacted"> {
+  const redacted = isSecret(object);
+  // Annotations go too: kubectl and others copy the data into them.
+  const kept = redacted
+    ? {
+        ...object,
+        data: undefined,
+        stringData: undefined,
+        metadata: { ...object.metadata, annotations: undefined },
+      }
+    : object;
+  const packed = gzipSync(JSON.stringify(kept)).toString("base64");
+  if (packed.length > MAX_PACKED_BYTES) {
+    throw new TerminalError(
+      `${describeObject({ kind: object.kind, ...object.metadata })} is too large to save for a restore, ` +
+        "so it was not deleted. Delete it by hand.",
+    );
+  }
+  return { packed, redacted };
+}
+
+export function manifestOf({ packed }: Deletion): KubeObject {
+  return JSON.parse(gunzipSync(Buffer.from(packed, "base64")).toString());
+}
+
+export function saveDeletion(storage: Storage, deletion: Deletion): Promise<void> {
+  return writeRecord(
+    storage,
+    { ...family, id: prefixOf(deletion.handler, deletion.owner) + deletion.uid },
+    deletion,
+  );
+}
+
+/** The last 30 days' deletions: all, or those made for one object. */
+export function listDeletions(
+  store: Store,
+  madeFor?: { handler: string; object: ObjectRef },
+): AsyncGenerator<Deletion> {
+  return listRecords(store, family, madeFor && prefixOf(madeFor.handler, madeFor.object));
+}

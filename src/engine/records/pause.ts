@@ -1,0 +1,47 @@
+import * as z from "zod";
+import type { KubeObject } from "../../kube/objects.ts";
+import type { Store } from "../store.ts";
+import { type RecordKey, readRecord, type Storage, updateRecord } from "./record.ts";
+
+export const PAUSE_ANNOTATION = "shardloop.dev/paused";
+
+/** Stands for every handler, in place of a name. */
+export const ALL_HANDLERS = "*";
+
+/** How long a worker trusts what it last read of the pauses. */
+export const PAUSE_CACHE_MS = 2000;
+
+const pauseSchema = z.object({ at: z.number(), reason: z.string().optional() });
+const pausesSchema = z.object({ handlers: z.record(z.string(), pauseSchema) });
+
+export type Pause = z.infer<typeof pauseSchema>;
+/** By handler name, or ALL_HANDLERS. */
+export type Pauses = Readonly<Record<string, Pause>>;
+
+const key: RecordKey<z.infer<typeof pausesSchema>> = {
+  partition: "control",
+  id: "pauses",
+  schema: pausesSchema,
+};
+
+/** Any value but "false" pauses: on doubt, nothing is written. */
+export function isPausedObject({ metadata }: Pick<KubeObject, "metadata">): boolean {
+  return (metadata.annotations?.[PAUSE_ANNOTATION] ?? "false").toLowerCase() !== "false";
+}
+
+export async function readPauses(store: Store): Promise<Pauses> {
+  return (await readRecord(store, key))?.handlers ?? {};
+}
+
+export function pauseOf(pauses: Pauses, handler: string): Pause | undefined {
+  return Object.hasOwn(pauses, handler) ? pauses[handler] : pauses[ALL_HANDLERS];
+}
+
+/** Changes the pauses atomically, and returns them. Workers see it within PAUSE_CACHE_MS. */
+export async function changePauses(storage: Storage, change: (pauses: Pauses) => Pauses): Promise<Pauses> {
+  const { result } = await updateRecord(storage, key, (current) => {
+    const handlers = change(current?.handlers ?? {});
+    return { write: { handlers }, result: handlers };
+  });
+  return result;
+}

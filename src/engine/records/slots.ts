@@ -1,0 +1,84 @@
+import { isDeepStrictEqual } from "node:util";
+import * as z from "zod";
+import { type ObjectRef, objectId, objectRefSchema } from "../../../events/request.ts";
+import type { Context } from "../../api/handler.ts";
+import type { Json } from "../../kube/objects.ts";
+import type { Address } from "../engine.ts";
+import type { Store } from "../store.ts";
+import { type RecordKey, readRecord, type Storage, updateRecord } from "./record.ts";
+
+// Waiters past this find a free slot by their own timer.
+const MAX_WAITERS = 100;
+
+const poolSchema = z.object({
+  holders: z.array(
+    z.object({ object: objectRefSchema, since: z.number(), note: z.custom<Json>().optional() }),
+  ),
+  waiters: z.array(z.object({ object: objectRefSchema, shard: z.string() })),
+});
+
+export type SlotPool = z.infer<typeof poolSchema>;
+
+const EMPTY: SlotPool = { holders: [], waiters: [] };
+
+function poolKey(handler: string): RecordKey<SlotPool> {
+  return { partition: "slots", id: handler, schema: poolSchema };
+}
+
+function isFor(object: ObjectRef): (member: { object: ObjectRef }) => boolean {
+  return (member) => objectId(member.object) === objectId(object);
+}
+
+function without<T extends { object: ObjectRef }>(members: readonly T[], object: ObjectRef): T[] {
+  return members.filter((member) => !isFor(object)(member));
+}
+
+export async function readSlots(store: Store, handler: string): Promise<SlotPool> {
+  return (await readRecord(store, poolKey(handler))) ?? EMPTY;
+}
+
+export function slotsSeenBy(object: ObjectRef, { holders }: SlotPool = EMPTY): Context["slots"] {
+  return { own: holders.find(isFor(object)), others: without(holders, object) };
+}
+
+export function isInPool(object: ObjectRef, { holders, waiters }: SlotPool): boolean {
+  return [...holders, ...waiters].some(isFor(object));
+}
+
+/** Takes or keeps a slot, or else joins the waiters. Says whether the object now holds one. */
+export async function takeSlot(
+  storage: Storage,
+  address: Address,
+  limit: number,
+  note?: Json,
+): Promise<boolean> {
+  const { handler, object, shard } = address;
+  const { result } = await updateRecord(storage, poolKey(handler), (pool) => {
+    const { holders, waiters } = pool ?? EMPTY;
+    const held = holders.find(isFor(object));
+    if (held !== undefined && isDeepStrictEqual(held.note, note)) return { result: true };
+    if (held !== undefined || holders.length < limit) {
+      const holder = { object, since: held?.since ?? storage.clock.now(), note };
+      return {
+        write: { holders: [...without(holders, object), holder], waiters: without(waiters, object) },
+        result: true,
+      };
+    }
+    if (waiters.length >= MAX_WAITERS || waiters.some(isFor(object))) return { result: false };
+    return { write: { holders, waiters: [...waiters, { object, shard }] }, result: false };
+  });
+  return result;
+}
+
+/** Gives up the object's slot or its place in line. Returns the waiters for which there is now room. */
+export async function leavePool(
+  storage: Storage,
+  { handler, object }: Address,
+  limit: number,
+): Promise<Address[]> {
+  const { result } = await updateRecord(storage, poolKey(handler), (pool = EMPTY) => {
+    const write = { holders: without(pool.holders, object), waiters: without(pool.waiters, object) };
+    return { write, result: write.waiters.slice(0, Math.max(limit - write.holders.length, 0)) };
+  });
+  return result.map((waiter) => ({ ...waiter, handler }));
+}

@@ -1,0 +1,67 @@
+import type { Cause } from "../../../events/request.ts";
+import { newRequest } from "../engine.ts";
+import { type Checkpoint, checkpointFamily, dueAt, resyncAt } from "../records/checkpoint.ts";
+import { decodeOrSkip } from "../records/record.ts";
+import { reachableShard } from "../routing.ts";
+import { eachPage, type Place, publish, type Run } from "./run.ts";
+
+/** A timer gets this long to do its job before resync steps in. */
+const TIMER_GRACE_MS = 10_000;
+const LONGEST_GAP_IN_INTERVALS = 16;
+
+export interface Window {
+  readonly from: number | undefined;
+  readonly to: number;
+  readonly intervalMs: number;
+}
+
+/** Reminders fall 0, 2, 4, 8, 16, 32, 48… intervals after something became overdue. */
+function remindersBy(time: number, overdueAt: number, intervalMs: number): number {
+  const intervals = (time - overdueAt) / intervalMs;
+  if (intervals < 0) return 0;
+  const doublings = Math.floor(Math.log2(Math.min(Math.max(intervals, 1), LONGEST_GAP_IN_INTERVALS)));
+  return 1 + doublings + Math.max(Math.floor(intervals / LONGEST_GAP_IN_INTERVALS) - 1, 0);
+}
+
+/** Backing off by the clock needs no write for each reminder, which would double the cost of a resync. */
+function reminderFor(
+  checkpoint: Checkpoint,
+  { from, to, intervalMs }: Window,
+  periodMs: number,
+): Cause | undefined {
+  const falls = (overdueAt: number): boolean =>
+    remindersBy(to, overdueAt, intervalMs) >
+    (from === undefined ? 0 : remindersBy(from, overdueAt, intervalMs));
+  const due = dueAt(checkpoint);
+  if (due !== undefined && falls(due + TIMER_GRACE_MS)) return "overdue";
+  // A retry becomes a full reconcile by itself, and must keep its back-off.
+  const awaitsRetry = due !== undefined && checkpoint.taken !== undefined;
+  return !awaitsRetry && falls(resyncAt(checkpoint, periodMs)) ? "resync" : undefined;
+}
+
+export function scanCheckpoints(
+  run: Run,
+  window: Window,
+  start: Place | undefined,
+): Promise<Place | undefined> {
+  const { engine, counts } = run;
+  const { settings, store, log } = engine;
+  const families = new Map(
+    settings.handlers.map(({ definition: { name } }) => [name, checkpointFamily(name)]),
+  );
+  return eachPage(run, families, start, async (family, after) => {
+    const { items, next } = await store.list(family.partition, { after });
+    const requests = items.flatMap((item) => {
+      const checkpoint = decodeOrSkip(family, item, log);
+      if (checkpoint === undefined || checkpoint.error !== undefined) counts.failing++;
+      if (checkpoint?.last?.outcome === "over-budget") counts.overBudget++;
+      const cause = checkpoint && reminderFor(checkpoint, window, settings.resyncPeriodMs);
+      if (checkpoint === undefined || cause === undefined) return [];
+      return [
+        newRequest(engine, { ...checkpoint, shard: reachableShard(settings, checkpoint.shard) }, cause),
+      ];
+    });
+    await publish(run, requests);
+    return next;
+  });
+}

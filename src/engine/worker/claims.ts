@@ -1,0 +1,127 @@
+import { isReminder, mergeParts } from "../../../events/request.ts";
+import type { Delivery } from "../bus.ts";
+import { backoff, type Clock } from "../clock.ts";
+import { type Checkpoint, dueAt, resyncAt, type Work } from "../records/checkpoint.ts";
+import type { Change } from "../records/record.ts";
+
+/** How long a claim outlives the last moment at which its holder may write. It covers skewed clocks. */
+export const CLAIM_MARGIN_MS = 30_000;
+
+const CRASH_BACKOFF = { firstMs: 2000, maxMs: 15 * 60_000 };
+
+export interface Claimant {
+  readonly clock: Clock;
+  readonly shard: string;
+  readonly token: string;
+  readonly timeoutMs: number;
+  readonly resyncPeriodMs: number;
+}
+
+/**
+ * - `claimed`: reconcile it.
+ * - `wake-later`: the checkpoint knows what is owed; see that a timer is on its way.
+ * - `drop`: nothing is owed, or a timer is on its way already.
+ * - `isolate`: it may crash the process, so come back when nothing else is at stake.
+ */
+export type Admission = "claimed" | "wake-later" | "drop" | "isolate";
+
+export function mergeWork(...all: (Work | undefined)[]): Work | undefined {
+  return all.reduce((a, b) =>
+    a === undefined || b === undefined
+      ? (a ?? b)
+      : {
+          causes: [...new Set([...a.causes, ...b.causes])],
+          since: Math.min(a.since, b.since),
+          parts: mergeParts(a.parts, b.parts),
+        },
+  );
+}
+
+/** Claims the checkpoint, or renews the claim, and takes all that is owed. */
+export function claim(checkpoint: Checkpoint, claimant: Claimant, brought?: Work): Checkpoint {
+  const { clock, shard, token, timeoutMs, resyncPeriodMs } = claimant;
+  const now = clock.now();
+  const { due } = checkpoint;
+  // Every other reason for being due leaves its work in `taken` or `pending`.
+  const requeued =
+    due?.reason === "requeue" && due.at <= now
+      ? { causes: ["timer"], since: due.at, parts: due.parts }
+      : undefined;
+  const work = mergeWork(checkpoint.taken, checkpoint.pending, brought, requeued) ?? {
+    causes: ["timer"],
+    since: now,
+  };
+  return {
+    ...checkpoint,
+    shard,
+    claim: { token, expiresAt: now + timeoutMs + CLAIM_MARGIN_MS },
+    taken: resyncAt(checkpoint, resyncPeriodMs) <= now ? { ...work, parts: undefined } : work,
+    pending: undefined,
+    due: undefined,
+    attempts: checkpoint.attempts + 1,
+  };
+}
+
+/** Ends the claim of a worker that died. `graceful` retries at once the first time. */
+export function afterCrash(checkpoint: Checkpoint, clock: Clock, graceful = false): Checkpoint {
+  const crashes = checkpoint.crashes + 1;
+  const now = clock.now();
+  return {
+    ...checkpoint,
+    claim: undefined,
+    version: checkpoint.version + 1,
+    crashes,
+    due: {
+      at: graceful && crashes === 1 ? now : now + backoff(clock, crashes, CRASH_BACKOFF),
+      reason: "crash",
+    },
+    error: {
+      at: now,
+      message: "A worker stopped while reconciling this object. If it recurs, look for a crash in the logs.",
+    },
+  };
+}
+
+/** What a request does to its checkpoint. It is applied atomically, and is safe to repeat. */
+export function admit(
+  stored: Checkpoint | undefined,
+  { request, redelivered }: Delivery,
+  claimant: Claimant,
+  alone: boolean,
+): Change<Checkpoint, Admission> {
+  const { handler, object, cause, version } = request;
+  const now = claimant.clock.now();
+  if (stored?.claim?.token === claimant.token) return { result: "claimed" };
+  if (version !== undefined && version !== stored?.version) {
+    // The worker that had this timer before may have died between releasing and setting the next.
+    return { result: redelivered ? "wake-later" : "drop" };
+  }
+
+  const checkpoint = stored ?? {
+    handler,
+    object,
+    shard: claimant.shard,
+    version: 0,
+    attempts: 0,
+    crashes: 0,
+  };
+  const work =
+    isReminder(cause) && cause !== "resync"
+      ? undefined
+      : { causes: [cause], since: request.at, parts: request.parts };
+  const joined = work && { ...checkpoint, pending: mergeWork(checkpoint.pending, work) };
+  if (checkpoint.claim !== undefined) {
+    const expired = checkpoint.claim.expiresAt <= now;
+    return {
+      write: expired ? afterCrash(joined ?? checkpoint, claimant.clock) : joined,
+      result: "wake-later",
+    };
+  }
+
+  const early = (dueAt(checkpoint) ?? Number.POSITIVE_INFINITY) > now;
+  const heldBack = work === undefined || (checkpoint.due?.reason === "crash" && cause !== "manual");
+  if (early && heldBack)
+    return { write: joined, result: version !== undefined || redelivered ? "wake-later" : "drop" };
+  if (checkpoint.crashes > 0 && !alone) return { result: "isolate" };
+  return { write: claim(checkpoint, claimant, work), result: "claimed" };
+}

@@ -1,0 +1,261 @@
+import { TerminalError } from "../../api/handler.ts";
+import type { Kind } from "../../api/kind.ts";
+import { KindNotServedError, messageOf, ShardloopError } from "../../kube/errors.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { type Deadline, DeadlineError, withDeadline } from "../deadline.ts";
+import { type Decision, decide } from "../decision/decide.ts";
+import { type Address, type Engine, newRequest } from "../engine.ts";
+import { fingerprint } from "../fingerprint.ts";
+import type { Outcome } from "../observer.ts";
+import { type ClusterCalls, limitedCalls, type RateLimit } from "../rate-limit.ts";
+import type { Checkpoint, Entry } from "../records/checkpoint.ts";
+import { isPausedObject, PAUSE_ANNOTATION } from "../records/pause.ts";
+import { isInPool, leavePool, readSlots, type SlotPool, slotsSeenBy, takeSlot } from "../records/slots.ts";
+import { isConcerned, isInScope, reachableShard, shardFor } from "../routing.ts";
+import type { ActiveHandler } from "../settings.ts";
+import type { Controls } from "./controls.ts";
+import { clip, MAX_ENTRIES, remarkEntry, stepEntry } from "./summary.ts";
+import { OverBudgetError, StaleReadError, Writer } from "./writer.ts";
+
+const MAX_READS = 5;
+// A restarting API server can deny a kind for a moment, and that must not cost objects their state.
+const ATTEMPTS_BEFORE_KIND_IS_GONE = 9;
+
+/** What a checkpoint remembers of one incarnation of its object. */
+export type Memory = Pick<Checkpoint, "uid" | "state" | "observedState" | "announced" | "children">;
+
+interface Verdict {
+  readonly outcome: Outcome;
+  readonly message?: string;
+  readonly movedTo?: string;
+  /** When a held deletion may fit the budget. */
+  readonly retryAt?: number;
+  readonly timedOut?: boolean;
+}
+
+export interface PassResult extends Verdict {
+  readonly memory: Memory;
+  readonly entries: Entry[];
+  readonly writes: string[];
+  readonly decision?: Pick<Decision, "requeue" | "gauges">;
+}
+
+export interface PassInputs {
+  readonly engine: Engine;
+  readonly controls: Controls;
+  readonly rateLimit: RateLimit;
+  readonly handler: ActiveHandler;
+  readonly kind: Kind;
+  readonly address: Address;
+  /** As claimed. */
+  readonly checkpoint: Checkpoint;
+}
+
+export function memoryOf(checkpoint: Checkpoint | undefined, uid: string | undefined): Memory {
+  const { state, observedState, announced, children } =
+    checkpoint?.uid === uid ? (checkpoint ?? {}) : ({} as Memory);
+  return { uid, state, observedState, announced, children };
+}
+
+/** One reconcile under a claim: read, decide, write, and start again from the read on a conflict. */
+export class Pass {
+  readonly #inputs: PassInputs;
+  readonly #done: Entry[] = [];
+  #memory: Memory;
+  #decision: Decision | undefined;
+  #stepsDone = 0;
+
+  constructor(inputs: PassInputs) {
+    this.#inputs = inputs;
+    this.#memory = memoryOf(inputs.checkpoint, inputs.checkpoint.uid);
+  }
+
+  /** Never rejects, and makes no write after `until`. */
+  async run(until: number): Promise<PassResult> {
+    const verdict = await withDeadline(this.#inputs.engine.clock, until, (deadline) =>
+      this.#readAgainOnConflict(deadline),
+    ).catch((error: unknown) => this.#verdictOn(error));
+    const { steps = [], remarks = [] } = this.#decision ?? {};
+    const entries = [
+      ...this.#done,
+      ...steps.slice(this.#stepsDone).map(stepEntry),
+      ...remarks.map(remarkEntry),
+    ];
+    return {
+      ...verdict,
+      message: verdict.message && clip(verdict.message),
+      memory: this.#memory,
+      entries: entries.slice(0, MAX_ENTRIES),
+      writes: this.#done.map(({ type }) => type),
+      decision: this.#decision,
+    };
+  }
+
+  #verdictOn(error: unknown): Verdict {
+    const message = messageOf(error);
+    if (error instanceof OverBudgetError)
+      return { outcome: "over-budget", message, retryAt: error.nextFreeAt };
+    if (error instanceof Error && !(error instanceof ShardloopError)) {
+      this.#inputs.engine.log.debug({ stack: error.stack }, "reconcile threw");
+    }
+    return {
+      outcome: error instanceof TerminalError ? "terminal" : "failed",
+      message,
+      timedOut: error instanceof DeadlineError,
+    };
+  }
+
+  async #readAgainOnConflict(deadline: Deadline): Promise<Verdict> {
+    const { engine, rateLimit, controls } = this.#inputs;
+    const calls = limitedCalls(engine.cluster, rateLimit, deadline);
+    await controls.requireOwnCluster();
+    for (let reads = 1; ; reads++) {
+      this.#decision = undefined;
+      this.#stepsDone = 0;
+      try {
+        return await this.#attempt(calls, deadline);
+      } catch (error) {
+        if (!(error instanceof StaleReadError) || reads === MAX_READS) throw error;
+      }
+    }
+  }
+
+  async #read(calls: ClusterCalls): Promise<KubeObject | undefined> {
+    const { kind, address, checkpoint } = this.#inputs;
+    try {
+      return await calls.get(kind, address.object);
+    } catch (error) {
+      if (error instanceof KindNotServedError && checkpoint.attempts >= ATTEMPTS_BEFORE_KIND_IS_GONE)
+        return undefined;
+      throw error;
+    }
+  }
+
+  async #attempt(calls: ClusterCalls, deadline: Deadline): Promise<Verdict> {
+    const { engine, controls, handler, kind, address, checkpoint } = this.#inputs;
+    const { settings, store, clock } = engine;
+    const [object, pool, pause] = await Promise.all([
+      this.#read(calls),
+      handler.definition.slots && readSlots(store, address.handler),
+      controls.pauseMessage(address.handler),
+    ]);
+    const slots = slotsSeenBy(address.object, pool);
+    // A slot's holder stays the handler's concern until it gives the slot up.
+    const ours =
+      object &&
+      isInScope(settings, address.object, object.metadata.labels) &&
+      (slots.own || isConcerned(handler, object));
+    const shard = ours ? shardFor(settings.shards, object.metadata.labels) : undefined;
+    if (object === undefined || shard === undefined) {
+      await this.#leavePool(pool, deadline);
+      return ours
+        ? {
+            outcome: "unsharded",
+            message: "No shard matches its labels. Relabel it, or add a catch-all shard.",
+          }
+        : { outcome: "gone" };
+    }
+    if (shard.name !== address.shard)
+      return { outcome: "moved", movedTo: shard.name, message: `It belongs to the shard ${shard.name}.` };
+
+    const recreated = object.metadata.uid !== checkpoint.uid;
+    if (object.metadata.uid !== this.#memory.uid) this.#memory = memoryOf(undefined, object.metadata.uid);
+    const observing = handler.mode === "observe";
+    const paused = isPausedObject(object)
+      ? `It has the annotation ${PAUSE_ANNOTATION}. Remove that to resume.`
+      : pause;
+    const decision = await decide({
+      calls,
+      settings,
+      handler,
+      kind,
+      object,
+      slots,
+      purpose: "reconcile",
+      state: observing ? this.#memory.observedState : this.#memory.state,
+      children: this.#memory.children,
+      now: clock.now(),
+      // Parts build on an earlier reconcile, which a new object has not had.
+      parts: recreated ? undefined : checkpoint.taken?.parts,
+      signal: deadline.signal,
+      dryRun: observing || paused !== undefined,
+    });
+    this.#decision = decision;
+
+    if (observing) this.#memory = { ...this.#memory, observedState: decision.state };
+    else if (paused !== undefined) return { outcome: "paused", message: paused };
+    else {
+      const held = await this.#carryOut(decision, new Writer(engine, calls, handler, object), pool, deadline);
+      if (held !== undefined) return held;
+    }
+    if (decision.failure !== undefined) return { outcome: "failed", message: decision.failure };
+    return { outcome: observing ? "observed" : this.#done.length > 0 ? "applied" : "settled" };
+  }
+
+  /** Returns a verdict only if something held the decision up. */
+  async #carryOut(
+    decision: Decision,
+    writer: Writer,
+    pool: SlotPool | undefined,
+    deadline: Deadline,
+  ): Promise<Verdict | undefined> {
+    const { engine, controls, address, checkpoint } = this.#inputs;
+    if (checkpoint.attempts > 1) await writer.finishDeletions();
+    deadline.check();
+    if (decision.slot && !(await takeSlot(engine, address, this.#slotLimit(), decision.slot.note))) {
+      return {
+        outcome: "waiting-for-slot",
+        message: "Every slot is taken. It goes ahead when one is given up.",
+      };
+    }
+    for (const step of decision.steps) {
+      const pause = await controls.pauseMessage(address.handler);
+      if (pause !== undefined) return { outcome: "paused", message: pause };
+      await writer.write(step, () => {
+        this.#done.push({ ...stepEntry(step), done: true });
+        this.#stepsDone++;
+      });
+    }
+    const children = Object.entries({ ...this.#memory.children, ...writer.children }).filter(([id]) =>
+      decision.childIds.has(id),
+    );
+    this.#memory = {
+      ...this.#memory,
+      state: decision.state,
+      observedState: undefined,
+      children: children.length > 0 ? Object.fromEntries(children) : undefined,
+    };
+    await this.#announce(decision, writer);
+    if (!decision.slot) await this.#leavePool(pool, deadline);
+    return undefined;
+  }
+
+  async #announce({ remarks }: Decision, writer: Writer): Promise<void> {
+    const announced: string[] = [];
+    for (const { type, ref, reason, event } of remarks) {
+      if (event === undefined) continue;
+      const id = fingerprint([type, ref, reason]);
+      if (!this.#memory.announced?.includes(id)) await writer.recordEvent(event);
+      announced.push(id);
+    }
+    this.#memory = { ...this.#memory, announced: announced.length > 0 ? announced : undefined };
+  }
+
+  #slotLimit(): number {
+    const { definition, options } = this.#inputs.handler;
+    return definition.slots?.(options) ?? 0;
+  }
+
+  async #leavePool(pool: SlotPool | undefined, deadline: Deadline): Promise<void> {
+    const { engine, address } = this.#inputs;
+    if (pool === undefined || !isInPool(address.object, pool)) return;
+    deadline.check();
+    const next = await leavePool(engine, address, this.#slotLimit());
+    if (next.length === 0) return;
+    await engine.bus.publish(
+      next.map((waiter) =>
+        newRequest(engine, { ...waiter, shard: reachableShard(engine.settings, waiter.shard) }, "slot"),
+      ),
+    );
+  }
+}

@@ -1,0 +1,205 @@
+import { describeObject, mergeKey, mergeRequests } from "../../../events/request.ts";
+import { messageOf } from "../../kube/errors.ts";
+import type { Delivery, DeliveryOutcome } from "../bus.ts";
+import { type Engine, newRequest, wakeWhenDue } from "../engine.ts";
+import { RateLimit } from "../rate-limit.ts";
+import { type Checkpoint, checkpointKey, type Summary } from "../records/checkpoint.ts";
+import { type Change, type Revised, type Updated, updateRecord } from "../records/record.ts";
+import { handlerNamed, ownKindOf } from "../routing.ts";
+import { admit, CLAIM_MARGIN_MS, type Claimant, claim } from "./claims.ts";
+import { Controls } from "./controls.ts";
+import { Pass, type PassInputs, type PassResult } from "./pass.ts";
+import { reportPass } from "./report.ts";
+import { MAX_HOPS, recordPass, release } from "./settle.ts";
+
+/** How often a holder goes again for what arrived meanwhile, before it lets other objects have a turn. */
+const MAX_PASSES = 3;
+/** Kept back from a batch's deadline, for releasing claims. */
+const WRAP_UP_MS = 2000;
+
+export interface BatchOptions {
+  /** Epoch milliseconds by which the batch must be finished. */
+  readonly deadline?: number;
+}
+
+type Job = Omit<PassInputs, "checkpoint"> & { readonly claimant: Claimant; readonly hops: number };
+
+/** Reconciles one shard's requests. Correctness depends on nothing that it keeps between batches. */
+export class Worker {
+  readonly #engine: Engine;
+  readonly #shard: string;
+  readonly #controls: Controls;
+  readonly #rateLimit: RateLimit;
+  #suspects: Promise<unknown> = Promise.resolve();
+
+  constructor(engine: Engine, shard: string) {
+    this.#engine = engine;
+    this.#shard = shard;
+    this.#controls = new Controls(engine);
+    this.#rateLimit = new RateLimit(engine.clock, engine.settings.requestsPerSecond);
+  }
+
+  /**
+   * Merges the deliveries by object and runs them concurrently; then, one by one, any object whose
+   * last worker crashed. Never rejects. The outcomes line up with the deliveries.
+   */
+  async handleBatch(
+    deliveries: readonly Delivery[],
+    { deadline }: BatchOptions = {},
+  ): Promise<DeliveryOutcome[]> {
+    const keyOf = ({ request }: Delivery): string => `${request.cluster} ${mergeKey(request)}`;
+    const merged = new Map<string, Delivery>();
+    for (const delivery of deliveries) {
+      const earlier = merged.get(keyOf(delivery));
+      const request = earlier ? mergeRequests(earlier.request, delivery.request) : delivery.request;
+      merged.set(keyOf(delivery), {
+        request,
+        redelivered: delivery.redelivered || (earlier?.redelivered ?? false),
+      });
+    }
+
+    const outcomes = new Map<string, DeliveryOutcome | "isolate">();
+    await Promise.all(
+      [...merged].map(async ([key, delivery]) =>
+        outcomes.set(key, await this.#handle(delivery, deadline, false)),
+      ),
+    );
+    for (const [key, delivery] of merged) {
+      if (outcomes.get(key) !== "isolate") continue;
+      const turn = this.#suspects.then(() => this.#handle(delivery, deadline, true));
+      this.#suspects = turn;
+      outcomes.set(key, await turn);
+    }
+    return deliveries.map((delivery) => {
+      const outcome = outcomes.get(keyOf(delivery));
+      return outcome === undefined || outcome === "isolate" ? "retry" : outcome;
+    });
+  }
+
+  /** The time that a pass starting now may take, or undefined if that is too little to be fair. */
+  #timeFor(deadline: number | undefined): number | undefined {
+    const { clock, settings } = this.#engine;
+    const left = (deadline ?? Number.POSITIVE_INFINITY) - WRAP_UP_MS - clock.now();
+    return left < settings.reconcileTimeoutMs / 2 ? undefined : Math.min(left, settings.reconcileTimeoutMs);
+  }
+
+  async #handle(
+    delivery: Delivery,
+    deadline: number | undefined,
+    alone: boolean,
+  ): Promise<DeliveryOutcome | "isolate"> {
+    const engine = this.#engine;
+    const { settings, clock, log } = engine;
+    const { request } = delivery;
+    const fields = { handler: request.handler, object: describeObject(request.object), shard: this.#shard };
+    if (request.cluster !== settings.clusterName) {
+      log.error({ ...fields, cluster: request.cluster }, "a request for another cluster reached this shard");
+      return "rejected";
+    }
+    const handler = handlerNamed(settings, request.handler);
+    const kind = handler && ownKindOf(handler, request.object);
+    if (handler === undefined || kind === undefined) {
+      // Configs differ during a deploy. If the handler is being added, resync finds its objects.
+      log.info(fields, "dropped a request that no enabled handler takes");
+      return "done";
+    }
+    const timeoutMs = this.#timeFor(deadline);
+    if (timeoutMs === undefined) return "unstarted";
+
+    try {
+      const claimant = {
+        clock,
+        shard: this.#shard,
+        token: clock.token(),
+        timeoutMs,
+        resyncPeriodMs: settings.resyncPeriodMs,
+      };
+      const key = checkpointKey(request.handler, request.object);
+      const { result, stored } = await updateRecord(engine, key, (current) =>
+        admit(current, delivery, claimant, alone),
+      );
+      if (result === "isolate") return result;
+      if (result === "wake-later" && stored) await wakeWhenDue(engine, stored.value, this.#shard);
+      if (result === "claimed" && stored) {
+        const address = { handler: request.handler, object: request.object, shard: this.#shard };
+        const shared = { engine, controls: this.#controls, rateLimit: this.#rateLimit };
+        await this.#hold(
+          { ...shared, handler, kind, address, claimant, hops: request.hops ?? 0 },
+          stored,
+          deadline,
+        );
+      }
+      return "done";
+    } catch (error) {
+      log.error(
+        { ...fields, error: messageOf(error) },
+        "the store or the bus failed; the request will come again",
+      );
+      return "retry";
+    }
+  }
+
+  /** Reconciles until nothing is pending, then gives up the claim and sets off whatever comes next. */
+  async #hold(job: Job, claimed: Revised<Checkpoint>, deadline: number | undefined): Promise<void> {
+    const { engine, address, claimant, hops } = job;
+    const key = checkpointKey(address.handler, address.object);
+    let held: Revised<Checkpoint> | undefined = claimed;
+    for (let passes = 1; held?.value.claim !== undefined; passes++) {
+      const checkpoint: Checkpoint = held.value;
+      const startedAt = engine.clock.now();
+      engine.observer.reconcileStarted?.(address.handler, address.shard);
+      const result = await new Pass({ ...job, checkpoint }).run(held.value.claim.expiresAt - CLAIM_MARGIN_MS);
+      const summary = await reportPass(engine, address, checkpoint, result, startedAt);
+      const timeoutMs =
+        passes < MAX_PASSES && result.outcome !== "moved" ? this.#timeFor(deadline) : undefined;
+      // A new token for each pass, so that settling cannot mistake its own write for the old claim.
+      const again =
+        timeoutMs === undefined ? undefined : { ...claimant, timeoutMs, token: engine.clock.token() };
+      const token: string = held.value.claim.token;
+      const settled: Updated<Checkpoint, "kept" | "lost"> = await updateRecord(
+        engine,
+        key,
+        (current) => settle(current, token, { result, summary, job, again }),
+        held,
+      );
+      if (settled.result === "lost") {
+        // This worker may have written over its successor's work.
+        engine.log.warn(
+          { handler: address.handler, object: describeObject(address.object) },
+          "lost the claim; requesting it again",
+        );
+        return engine.bus.publish([newRequest(engine, address, "lost-claim")]);
+      }
+      held = settled.stored;
+    }
+    if (held === undefined) return;
+    const { due, shard } = held.value;
+    if (due?.reason === "move" && shard !== null && hops < MAX_HOPS) {
+      await engine.bus.publish([{ ...newRequest(engine, { ...address, shard }, "moved"), hops: hops + 1 }]);
+    } else await wakeWhenDue(engine, held.value, this.#shard);
+  }
+}
+
+interface Settlement {
+  readonly result: PassResult;
+  readonly summary: Summary;
+  readonly job: Job;
+  /** Absent when the holder may not go again. */
+  readonly again: Claimant | undefined;
+}
+
+function settle(
+  current: Checkpoint | undefined,
+  token: string,
+  { result, summary, job, again }: Settlement,
+): Change<Checkpoint, "kept" | "lost"> {
+  const { clock } = job.engine;
+  if (again !== undefined && current?.claim?.token === again.token) return { result: "kept" };
+  if (current?.claim?.token !== token) return { result: "lost" };
+  if (result.outcome === "gone" && current.pending === undefined) return { write: null, result: "kept" };
+  const recorded = recordPass(current, result, summary, job.hops, clock);
+  return {
+    write: again && current.pending ? claim(recorded, again) : release(recorded, clock.now()),
+    result: "kept",
+  };
+}

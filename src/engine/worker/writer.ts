@@ -1,0 +1,198 @@
+import { describeObject, type ObjectRef, objectId } from "../../../events/request.ts";
+import type { EventSpec } from "../../api/actions.ts";
+import { CoreEvent } from "../../api/declarations.ts";
+import { applyMergePatch } from "../../api/merge-patch.ts";
+import { ApiError, hasStatus, KindNotServedError } from "../../kube/errors.ts";
+import { isRecord, type KubeObject } from "../../kube/objects.ts";
+import { Access } from "../decision/access.ts";
+import type { Step } from "../decision/steps.ts";
+import type { Engine } from "../engine.ts";
+import { fingerprint } from "../fingerprint.ts";
+import type { ClusterCalls } from "../rate-limit.ts";
+import { chargeDeletion } from "../records/budget.ts";
+import { type Deletion, listDeletions, packManifest, saveDeletion } from "../records/deletions.ts";
+import { refOf } from "../routing.ts";
+import type { ActiveHandler } from "../settings.ts";
+import { clip } from "./summary.ts";
+
+/** The object changed after it was read, so the decision must be made again. */
+export class StaleReadError extends Error {
+  constructor(ref: ObjectRef, cause: unknown) {
+    super(`${describeObject(ref)} keeps changing between the read and the write. It will be tried again.`, {
+      cause,
+    });
+  }
+}
+
+export class OverBudgetError extends Error {
+  readonly nextFreeAt: number | undefined;
+
+  constructor(limit: number, nextFreeAt: number | undefined) {
+    super(
+      `The deletion budget of ${limit} an hour is spent, so this deletion is held. ` +
+        "Check with `shardloop plan` that the deletions are right, then wait or raise limits.deletesPerHour.",
+    );
+    this.nextFreeAt = nextFreeAt;
+  }
+}
+
+type WriterEngine = Pick<Engine, "settings" | "store" | "clock" | "log">;
+
+/** Makes the writes of one decision about one object. Nothing else in the engine writes to the cluster. */
+export class Writer {
+  /** The resourceVersion of each child after its apply, by `objectId`. */
+  readonly children: Record<string, string> = {};
+  /** By uid, so that a second step on one object does not conflict with the first. */
+  readonly #written = new Map<string, KubeObject>();
+  readonly #engine: WriterEngine;
+  readonly #calls: ClusterCalls;
+  readonly #handler: ActiveHandler;
+  readonly #owner: KubeObject;
+
+  constructor(engine: WriterEngine, calls: ClusterCalls, handler: ActiveHandler, owner: KubeObject) {
+    this.#engine = engine;
+    this.#calls = calls;
+    this.#handler = handler;
+    this.#owner = owner;
+  }
+
+  /** `onWritten` runs as soon as the cluster has changed, before the bookkeeping that may still fail. */
+  async write(step: Step, onWritten: () => void = () => {}): Promise<void> {
+    const deletion = step.verb === "delete" ? await this.#prepareDeletion(step) : undefined;
+    try {
+      await this.#send(step);
+    } catch (error) {
+      const vanished = hasStatus(error, 404) && step.object !== undefined;
+      throw vanished || hasStatus(error, 409) ? new StaleReadError(step.ref, error) : error;
+    }
+    onWritten();
+    if (deletion !== undefined) await this.#confirm(deletion);
+    else if (step.event !== undefined) await this.recordEvent(step.event);
+  }
+
+  /** After a crash or a failure: records the Events of deletions that did happen. */
+  async finishDeletions(): Promise<void> {
+    const madeFor = { handler: this.#handler.definition.name, object: refOf(this.#owner) };
+    for await (const deletion of listDeletions(this.#engine.store, madeFor)) {
+      if (!deletion.confirmed && (await this.#isDeleted(deletion))) await this.#confirm(deletion);
+    }
+  }
+
+  /** `identity` names the Event, so that recording it a second time does nothing. */
+  async recordEvent(event: EventSpec, identity: string = this.#engine.clock.token()): Promise<void> {
+    const { apiVersion, kind, metadata } = this.#owner;
+    const { name, namespace, uid } = metadata;
+    const time = new Date(this.#engine.clock.now()).toISOString().replace(/\.\d+/, "");
+    const suffix = Buffer.from(fingerprint(identity), "base64url").toString("hex", 0, 8);
+    const component = `shardloop/${this.#handler.definition.name}`;
+    try {
+      await this.#calls.create(CoreEvent, {
+        apiVersion: "v1",
+        kind: "Event",
+        metadata: {
+          name: `${name.slice(0, 200).replace(/[.-]+$/, "")}.${suffix}`,
+          namespace: namespace ?? "default",
+        },
+        involvedObject: { apiVersion, kind, name, namespace, uid },
+        type: event.type ?? "Normal",
+        reason: event.reason,
+        message: clip(event.message),
+        source: { component },
+        reportingComponent: component,
+        firstTimestamp: time,
+        lastTimestamp: time,
+        count: 1,
+      });
+    } catch (error) {
+      // A refusal will not mend by retrying, and must not hold up the repair itself.
+      if (!(error instanceof ApiError) || error.status >= 500 || error.status === 429) throw error;
+      if (error.status !== 409) this.#engine.log.warn({ error: error.message }, "could not record an Event");
+    }
+  }
+
+  #latest(object: KubeObject): KubeObject {
+    return this.#written.get(object.metadata.uid) ?? object;
+  }
+
+  async #send(step: Step): Promise<void> {
+    const { uid, resourceVersion } = step.object
+      ? this.#latest(step.object).metadata
+      : { uid: "", resourceVersion: "" };
+    const preconditions = { uid, resourceVersion };
+    if (step.verb === "delete") return this.#calls.delete(step.type, step.ref, { preconditions });
+    const written = await (step.verb === "patch"
+      ? this.#patch(step, preconditions)
+      : this.#apply(step, preconditions));
+    this.#written.set(written.metadata.uid, written);
+  }
+
+  #patch(
+    { type, ref, patch, subresource }: Step & { verb: "patch" },
+    preconditions: object,
+  ): Promise<KubeObject> {
+    const metadata = {
+      ...("metadata" in patch && isRecord(patch.metadata) ? patch.metadata : {}),
+      ...preconditions,
+    };
+    return this.#calls.patch(type, ref, { ...patch, metadata }, { subresource });
+  }
+
+  async #apply(
+    { type, ref, manifest, object }: Step & { verb: "apply" },
+    preconditions: object,
+  ): Promise<KubeObject> {
+    // The server ignores a resourceVersion when an apply creates, and no stored object has this
+    // one: so the child is created if it is still absent, and anything that got there first stays.
+    const metadata = object === undefined ? { resourceVersion: "1" } : preconditions;
+    const body = applyMergePatch(manifest, { metadata }) as object;
+    const fieldManager = `shardloop/${this.#handler.definition.name}`;
+    const child = await this.#calls.patch(type, ref, body, { type: "apply", force: true, fieldManager });
+    this.children[objectId(ref)] = child.metadata.resourceVersion;
+    return child;
+  }
+
+  async #prepareDeletion({ object, ref, type, reason, event }: Step & { verb: "delete" }): Promise<Deletion> {
+    const { settings, clock } = this.#engine;
+    const manifest = packManifest(this.#latest(object));
+    const { uid } = object.metadata;
+    const { granted, nextFreeAt } = await chargeDeletion(this.#engine, uid, settings.deletesPerHour);
+    if (!granted) throw new OverBudgetError(settings.deletesPerHour, nextFreeAt);
+    const deletion: Deletion = {
+      ...manifest,
+      handler: this.#handler.definition.name,
+      owner: refOf(this.#owner),
+      object: ref,
+      type,
+      uid,
+      at: clock.now(),
+      reason: clip(reason),
+      event: event && { ...event, message: clip(event.message) },
+      confirmed: false,
+    };
+    await saveDeletion(this.#engine, deletion);
+    return deletion;
+  }
+
+  async #confirm(deletion: Deletion): Promise<void> {
+    if (deletion.event !== undefined) await this.recordEvent(deletion.event, deletion.uid);
+    await saveDeletion(this.#engine, { ...deletion, confirmed: true });
+  }
+
+  async #isDeleted({ type, object, uid }: Deletion): Promise<boolean> {
+    // The handler may have been granted either way of reading it.
+    const query = {
+      namespace: object.namespace,
+      fieldSelector: `metadata.name=${object.name}`,
+      metadataOnly: true,
+    };
+    try {
+      const live = Access.of(this.#handler).allows("get", type, object)
+        ? await this.#calls.get(type, object, { metadataOnly: true })
+        : (await this.#calls.list(type, query)).items[0];
+      return live?.metadata.uid !== uid || live.metadata.deletionTimestamp !== undefined;
+    } catch (error) {
+      if (error instanceof KindNotServedError || hasStatus(error, 400, 403)) return false;
+      throw error;
+    }
+  }
+}
