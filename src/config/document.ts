@@ -48,7 +48,10 @@ const SYNTAX_REMEDIES: Partial<Record<YAMLError["code"], string>> = {
   MULTILINE_IMPLICIT_KEY: 'Check the indentation, and that each key has ": " after it',
 };
 
-function syntaxMessage({ code, message }: YAMLError): string {
+function syntaxMessage({ code, message, pos }: YAMLError, text: string): string {
+  const found = text.slice(pos[0], pos[0] + 3);
+  if (found === "```") return "This is a Markdown fence. Remove it, and the one that closes it";
+  if (/^\/[/*]/.test(found)) return "YAML and JSON have no such comment. Start it with #, or remove it";
   if (code === "RESOURCE_EXHAUSTION") return TOO_DEEP;
   return `${message}. ${SYNTAX_REMEDIES[code] ?? "Check the indentation, quotes and brackets here"}`;
 }
@@ -104,6 +107,13 @@ class Expander {
     if (node.tag === "!") this.#report(node, path, 'YAML drops this "!". Put the whole value in quotes');
     if (typeof value === "string" && value.includes("\uFFFD")) {
       this.#report(node, path, "This text is not valid UTF-8. Save the config as UTF-8");
+    }
+    if (node.type === "PLAIN" && /[\u00a0\u200b\u3000]/.test(node.source ?? "")) {
+      this.#refuse(
+        node,
+        "This has a no-break or other special space, as pasted text may. Retype its spaces",
+        path,
+      );
     }
     if (typeof value === "number" && !Number.isFinite(value)) {
       this.#refuse(node, `${node.source} is not a finite number. Write one`, path);
@@ -210,7 +220,7 @@ export function parseConfigText(file: string, text: string): ConfigDocument {
   // Later syntax errors are mostly echoes of the first.
   if (first !== undefined) {
     throw new ConfigError(file, [
-      { path: [], message: syntaxMessage(first), position: position(first.pos[0]) },
+      { path: [], message: syntaxMessage(first, text), position: position(first.pos[0]) },
     ]);
   }
   const [contents, second] = documents

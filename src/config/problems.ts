@@ -167,7 +167,8 @@ export function check<T>(
       const remedy = (key: string): string => {
         const home = atTop ? homeOf?.(key) : undefined;
         if (home !== undefined) return `It belongs under ${home}`;
-        return choices.length > 0 ? suggest(key, choices) : "Remove it";
+        if (nearest(key, choices) !== undefined) return suggest(key, choices);
+        return choices.length > 0 ? `Remove it. The keys here are: ${choices.join(", ")}` : "Remove it";
       };
       return issue.keys.map((key) => ({ path: [...path, key], message: `Unknown key. ${remedy(key)}` }));
     }

@@ -68,7 +68,7 @@ describe("a config error", () => {
   });
 
   it.each([
-    ["colour: red", "c.yaml:1:1: colour: Unknown key. Use cluster, mode,"],
+    ["colour: red", "c.yaml:1:1: colour: Unknown key. Remove it. The keys here are: cluster, mode,"],
     ["include: [shop]", "include: Unknown key. It belongs under namespaces."],
     ["hpa-cleanup: {}", "hpa-cleanup: Unknown key. It belongs under handlers."],
     ["aws: { regoin: eu-west-1 }", 'aws.regoin: Unknown key. Did you mean "region"?'],
@@ -91,6 +91,9 @@ describe("a config error", () => {
       "x-a: &small 1\nlimits: { deletesPerHour: *smal }",
       'No anchor &smal ends above this alias. Did you mean "small"?',
     ],
+    ["cluster:\n  name:\u00a0prod", "c.yaml:2:3: cluster: This has a no-break or other special space"],
+    ["```yaml\nmode: observe", "c.yaml:1:1: This is a Markdown fence."],
+    ["// prod\nmode: observe", "c.yaml:1:1: YAML and JSON have no such comment."],
     ["x-a: &a [*a]", "No anchor &a ends above this alias."],
     ["limits: { <<: 1 }", "Only mappings can be merged."],
     ["cluster: { name: {{ name }} }", "This cannot be a key."],
