@@ -169,7 +169,13 @@ class HttpCluster implements Cluster {
     const { preconditions, gracePeriodSeconds, signal } = options;
     const body = JSON.stringify({ propagationPolicy: "Background", preconditions, gracePeriodSeconds });
     const target = { verb: "delete", type, name: key.name, namespace: key.namespace };
-    await this.#api.call(target, { method: "DELETE", path: objectPath(type, key), body, signal });
+    const reply = await this.#api.call(target, {
+      method: "DELETE",
+      path: objectPath(type, key),
+      body,
+      signal,
+    });
+    if (reply.kind !== "Status") this.#object(target, reply, false);
   }
 
   discover(resource: GroupResource, options: CallOptions = {}): Promise<ServedResource | undefined> {

@@ -26,6 +26,9 @@ export interface Request {
 /** Below the 60 s after which common load balancers drop an idle connection. */
 const KEEP_ALIVE_MS = 50_000;
 
+/** Timeouts are ours to keep. Without `reset`, undici closes the connection after a DELETE with a body. */
+const DISPATCH_DEFAULTS = { headersTimeout: 0, bodyTimeout: 0, reset: false };
+
 function parseUrl(text: string, what: string, protocols: string[]): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url && protocols.includes(url.protocol)) return url;
@@ -88,7 +91,14 @@ export class Transport {
     try {
       const reply = await exchange(
         dispatcher,
-        { origin: this.#origin, path: this.prefix + request.path, method, headers, body: request.body },
+        {
+          ...DISPATCH_DEFAULTS,
+          origin: this.#origin,
+          path: this.prefix + request.path,
+          method,
+          headers,
+          body: request.body,
+        },
         {
           signal,
           sink,
@@ -133,9 +143,9 @@ export class Transport {
     const { serverName, insecure } = this.#connection.tls ?? {};
     const timeout = Math.min(CONNECT_TIMEOUT_MS, this.timeoutMs);
     const tls = { secureContext, servername: serverName, rejectUnauthorized: !insecure, timeout };
-    const options = { connections, keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: 0, bodyTimeout: 0 };
+    const options = { connections, keepAliveTimeout: KEEP_ALIVE_MS };
     const dispatcher = this.#proxy
-      ? new ProxyAgent({ ...options, uri: this.#proxy.href, requestTls: tls, proxyTls: { timeout } })
+      ? new ProxyAgent({ ...options, uri: this.#proxy.href, requestTls: tls })
       : new Pool(this.#origin, { ...options, connect: tls });
     this.#dispatchers.add(dispatcher);
     return dispatcher;

@@ -1,0 +1,30 @@
+import { once } from "node:events";
+import type { Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { onTestFinished } from "vitest";
+
+/** What a call throws. Fails the test if it throws nothing. */
+export function failureOf(call: Promise<unknown>): Promise<any> {
+  return call.then(
+    (result) => Promise.reject(new Error(`Expected a failure, but got ${JSON.stringify(result)}`)),
+    (error) => error,
+  );
+}
+
+export async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
+  const all: T[] = [];
+  for await (const item of items) all.push(item);
+  return all;
+}
+
+export function closeAfterTest<T extends { close(): unknown }>(resource: T): T {
+  onTestFinished(async () => void (await resource.close()));
+  return resource;
+}
+
+/** Listens on loopback until the test ends, and returns the port. */
+export async function listen(server: Server): Promise<number> {
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  return (server.address() as AddressInfo).port;
+}
