@@ -1,0 +1,4 @@
+mode: observe
+handlers:
+  resource-quota:
+    count: [deployments.apps] # for the generated RBAC; add secrets only if a quota counts them
