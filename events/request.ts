@@ -38,6 +38,8 @@ export const requestSchema = z.object({
   cause: z.string().min(1),
   /** When the cause was first seen, in epoch milliseconds. */
   at: z.number(),
+  /** On merged requests: when the newest was made. */
+  latestAt: z.number().optional(),
   /** What changed. Absent means everything. */
   parts: z.array(z.string()).optional(),
   /** On a timer: the checkpoint version that set it. */
@@ -85,6 +87,7 @@ export function mergeRequests(earlier: ReconcileRequest, later: ReconcileRequest
     ...later,
     cause: isReminder(earlier.cause) ? later.cause : earlier.cause,
     at: Math.min(earlier.at, later.at),
+    latestAt: Math.max(earlier.latestAt ?? earlier.at, later.latestAt ?? later.at),
     parts: mergeParts(earlier.parts, later.parts),
   };
 }

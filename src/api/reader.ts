@@ -20,6 +20,11 @@ export interface ClusterReader {
   pages<T extends KubeObject>(kind: Kind<T>, query?: Query): AsyncIterable<T[]>;
   /** Pages of metadata alone: no body leaves the server. */
   metadataPages(type: ResourceType, query?: Query): AsyncIterable<Pick<KubeObject, "metadata">[]>;
+  /**
+   * The names of this kind's objects whose controller owner is the object being reconciled; none if the
+   * kind is not served. Many reconciles share one list for it, so `get` each before acting. Needs list.
+   */
+  ownedNames(kind: Kind): Promise<readonly string[]>;
   /** Undefined if the cluster does not serve the resource. */
   discover(resource: GroupResource): Promise<ServedResource | undefined>;
   /** A GET through the service proxy. Needs `allow(subresource(Service, "proxy"), "get")`. */

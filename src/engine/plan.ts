@@ -4,10 +4,11 @@ import { listPages } from "../kube/cluster.ts";
 import { KindNotServedError, messageOf } from "../kube/errors.ts";
 import { type KubeObject, resourceName } from "../kube/objects.ts";
 import { type Deadline, withDeadline } from "./deadline.ts";
-import { type Decision, decide } from "./decision/decide.ts";
+import { type Decision, decide, type Question } from "./decision/decide.ts";
 import type { Purpose } from "./decision/lifecycle.ts";
+import { SharedReads } from "./decision/shared-reads.ts";
 import type { Engine } from "./engine.ts";
-import { type ClusterCalls, limitedCalls, RateLimit } from "./rate-limit.ts";
+import { limitedCalls, RateLimit } from "./rate-limit.ts";
 import { readCheckpoint } from "./records/checkpoint.ts";
 import { checkCluster } from "./records/identity.ts";
 import { isPausedObject, pauseOf, readPauses } from "./records/pause.ts";
@@ -66,7 +67,7 @@ export interface Subject {
 export async function decideUnclaimed(
   { settings, clock, store }: Planner,
   { handler, kind, object }: Subject,
-  how: { calls: ClusterCalls; deadline: Deadline; purpose: Purpose; dryRun: boolean },
+  how: Pick<Question, "calls" | "shared" | "requestedAt" | "purpose" | "dryRun"> & { deadline: Deadline },
 ): Promise<Decision> {
   const { name, slots } = handler.definition;
   const ref = refTo(kind, object.metadata);
@@ -94,6 +95,7 @@ export async function plan(planner: Planner, options: PlanOptions = {}): Promise
   if (store !== undefined) await checkCluster({ store, cluster });
   const pauses = store === undefined ? {} : await readPauses(store);
   const rateLimit = new RateLimit(clock, settings.requestsPerSecond);
+  const how = { shared: new SharedReads(planner), requestedAt: clock.now() - 1, purpose, dryRun: true };
 
   async function planObject(subject: Subject): Promise<ObjectPlan> {
     const { handler, kind, object } = subject;
@@ -111,8 +113,7 @@ export async function plan(planner: Planner, options: PlanOptions = {}): Promise
       decideUnclaimed(planner, subject, {
         calls: limitedCalls(cluster, rateLimit, deadline),
         deadline,
-        purpose,
-        dryRun: true,
+        ...how,
       }),
     ).then(
       (decision) => ({ ...facts, decision }),

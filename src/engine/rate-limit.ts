@@ -2,10 +2,7 @@ import type { Cluster } from "../kube/cluster.ts";
 import { type Clock, sleep } from "./clock.ts";
 
 /** The calls that a reconcile makes. */
-export type ClusterCalls = Pick<
-  Cluster,
-  "get" | "list" | "create" | "patch" | "delete" | "discover" | "proxy"
->;
+export type ClusterCalls = Pick<Cluster, "get" | "list" | "create" | "patch" | "delete" | "proxy">;
 
 /** Spaces out calls to the API server, allowing a burst of one second's worth. */
 export class RateLimit {
@@ -44,7 +41,7 @@ export function limitedCalls(
     create: (type, manifest, options) => inTurn(() => cluster.create(type, manifest, { ...options, signal })),
     patch: (type, key, body, options) => inTurn(() => cluster.patch(type, key, body, { ...options, signal })),
     delete: (type, key, options) => inTurn(() => cluster.delete(type, key, { ...options, signal })),
-    discover: (resource) => inTurn(() => cluster.discover(resource, { signal })),
+
     proxy: (request) =>
       inTurn(() =>
         cluster.proxy({

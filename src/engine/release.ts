@@ -1,44 +1,56 @@
 import type { ObjectRef } from "../../events/request.ts";
 import { withDeadline } from "./deadline.ts";
+import { SharedReads } from "./decision/shared-reads.ts";
 import type { Step } from "./decision/steps.ts";
 import type { Engine } from "./engine.ts";
 import { decideUnclaimed } from "./plan.ts";
 import { limitedCalls, RateLimit } from "./rate-limit.ts";
-import { ownKindOf } from "./routing.ts";
+import { leavePool, takeSlot } from "./records/slots.ts";
+import { ownKindOf, reachableShard } from "./routing.ts";
 import type { ActiveHandler } from "./settings.ts";
-import { StaleReadError, Writer } from "./worker/writer.ts";
+import { readAgainOnConflict, Writer } from "./worker/writer.ts";
 
-const MAX_READS = 5;
+export interface Released {
+  readonly written: readonly Step[];
+  /** Unless `done`, call again in a moment: the object waits for a slot, or holds one during a rollout. */
+  readonly state: "done" | "waiting-for-slot" | "holding-slot";
+}
 
 /**
- * Takes back what a handler added to one object, and returns the writes made. It needs no claim,
- * since the caller has paused the handler, and it does not ask about the mode or the pauses.
+ * Takes back what a handler added to one object. It needs no claim, since the caller has paused the
+ * handler, and it does not ask about the mode or the pauses.
  */
 export async function releaseObject(
   engine: Pick<Engine, "settings" | "cluster" | "store" | "clock" | "log">,
   handler: ActiveHandler,
   ref: ObjectRef,
-): Promise<Step[]> {
+): Promise<Released> {
   const { settings, cluster, clock } = engine;
   const kind = ownKindOf(handler, ref);
-  const done: Step[] = [];
-  return withDeadline(clock, clock.now() + settings.reconcileTimeoutMs, async (deadline) => {
+  const limit = handler.definition.slots?.(handler.options);
+  const address = {
+    handler: handler.definition.name,
+    object: ref,
+    shard: reachableShard(settings, undefined),
+  };
+  const written: Step[] = [];
+  const state = await withDeadline(clock, clock.now() + settings.reconcileTimeoutMs, (deadline) => {
     const calls = limitedCalls(cluster, new RateLimit(clock, settings.requestsPerSecond), deadline);
-    for (let reads = 1; ; reads++) {
+    const how = { calls, deadline, shared: new SharedReads(engine), requestedAt: 0, dryRun: false };
+    return readAgainOnConflict(async (): Promise<Released["state"]> => {
       const object = kind && (await calls.get(kind, ref));
-      if (kind === undefined || object === undefined) return done;
-      const { steps } = await decideUnclaimed(
+      if (kind === undefined || object === undefined) return "done";
+      const { steps, slot } = await decideUnclaimed(
         engine,
         { handler, kind, object },
-        { calls, deadline, purpose: "release", dryRun: false },
+        { ...how, purpose: "release" },
       );
+      if (slot && !(await takeSlot(engine, address, limit ?? 0, slot.note))) return "waiting-for-slot";
       const writer = new Writer(engine, calls, handler, object);
-      try {
-        for (const step of steps) await writer.write(step, () => done.push(step));
-        return done;
-      } catch (error) {
-        if (!(error instanceof StaleReadError) || reads === MAX_READS) throw error;
-      }
-    }
+      for (const step of steps) await writer.write(step, () => written.push(step));
+      return slot ? "holding-slot" : "done";
+    });
   });
+  if (state === "done" && limit !== undefined) await leavePool(engine, address, limit);
+  return { written, state };
 }

@@ -2,13 +2,13 @@ import { boundedParts, type ObjectRef } from "../../../events/request.ts";
 import type { EventSpec } from "../../api/actions.ts";
 import { type Context, type Result, TerminalError } from "../../api/handler.ts";
 import type { Kind } from "../../api/kind.ts";
-import type { Json, KubeObject } from "../../kube/objects.ts";
-import type { ClusterCalls } from "../rate-limit.ts";
+import type { Json } from "../../kube/objects.ts";
+
 import { isPausedObject, PAUSE_ANNOTATION } from "../records/pause.ts";
 import { refOf } from "../routing.ts";
-import type { ActiveHandler, Settings } from "../settings.ts";
+
 import { callHandler, type Purpose } from "./lifecycle.ts";
-import { createReader } from "./reader.ts";
+import { createReader, type ReaderInputs } from "./reader.ts";
 import { type Step, StepResolver } from "./steps.ts";
 
 export const MAX_STATE_BYTES = 64 * 1024;
@@ -34,12 +34,8 @@ export interface Decision {
   readonly childIds: ReadonlySet<string>;
 }
 
-export interface Question extends Omit<Context, "cluster" | "options"> {
-  readonly calls: ClusterCalls;
-  readonly settings: Settings;
-  readonly handler: ActiveHandler;
+export interface Question extends Omit<Context, "cluster" | "options">, ReaderInputs {
   readonly kind: Kind;
-  readonly object: KubeObject;
   readonly purpose: Purpose;
   readonly children?: Readonly<Record<string, string>>;
 }
@@ -82,7 +78,18 @@ function requeueOf(
 
 /** Asks the handler, and checks its answer. It reads the cluster and writes nothing. */
 export async function decide(question: Question): Promise<Decision> {
-  const { calls, settings, handler, kind, object, purpose, children, ...given } = question;
+  const {
+    calls,
+    settings,
+    handler,
+    kind,
+    object,
+    purpose,
+    children,
+    shared: _shared,
+    requestedAt: _requestedAt,
+    ...given
+  } = question;
   const { definition, options } = handler;
   const state =
     definition.state && given.state !== undefined
@@ -92,7 +99,7 @@ export async function decide(question: Question): Promise<Decision> {
     ...given,
     options,
     state: structuredClone(state),
-    cluster: createReader(calls, settings, handler),
+    cluster: createReader(question),
   };
   const result = await callHandler(definition, kind.check(object), context, purpose);
   if (result.slot !== undefined && definition.slots === undefined) {

@@ -8,8 +8,26 @@ import type { ClusterCalls } from "../rate-limit.ts";
 import { namespacesToRead } from "../routing.ts";
 import type { ActiveHandler, Settings } from "../settings.ts";
 import { Access } from "./access.ts";
+import type { SharedReads } from "./shared-reads.ts";
 
-export function createReader(calls: ClusterCalls, settings: Settings, handler: ActiveHandler): ClusterReader {
+export interface ReaderInputs {
+  readonly calls: ClusterCalls;
+  readonly shared: SharedReads;
+  readonly settings: Settings;
+  readonly handler: ActiveHandler;
+  readonly object: KubeObject;
+  /** When the newest of the requests that this reconcile answers was made. */
+  readonly requestedAt: number;
+}
+
+export function createReader({
+  calls,
+  shared,
+  settings,
+  handler,
+  object: own,
+  requestedAt,
+}: ReaderInputs): ClusterReader {
   const access = Access.of(handler);
 
   async function* rawPages(
@@ -50,7 +68,11 @@ export function createReader(calls: ClusterCalls, settings: Settings, handler: A
     },
     pages,
     metadataPages: (type, query = {}) => rawPages(type, query, true),
-    discover: (resource) => calls.discover(resource),
+    async ownedNames(kind) {
+      access.require("list", kind, { namespace: own.metadata.namespace });
+      return shared.owners.namesOwnedBy(own, kind, requestedAt);
+    },
+    discover: (resource) => shared.discover(resource),
     async proxy(request) {
       access.require("get", subresource(Service, "proxy"), {
         namespace: request.namespace,

@@ -7,8 +7,9 @@ import { listRecords, type RecordKey, readRecord } from "./record.ts";
 /** Merged requests. */
 const workSchema = z.object({
   causes: z.array(z.string()),
-  /** When the oldest of them was made. */
+  /** When the oldest and the newest of them were made. */
   since: z.number(),
+  until: z.number(),
   parts: z.array(z.string()).optional(),
 });
 

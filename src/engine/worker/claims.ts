@@ -32,6 +32,7 @@ export function mergeWork(...all: (Work | undefined)[]): Work | undefined {
       : {
           causes: [...new Set([...a.causes, ...b.causes])],
           since: Math.min(a.since, b.since),
+          until: Math.max(a.until, b.until),
           parts: mergeParts(a.parts, b.parts),
         },
   );
@@ -45,11 +46,12 @@ export function claim(checkpoint: Checkpoint, claimant: Claimant, brought?: Work
   // Every other reason for being due leaves its work in `taken` or `pending`.
   const requeued =
     due?.reason === "requeue" && due.at <= now
-      ? { causes: ["timer"], since: due.at, parts: due.parts }
+      ? { causes: ["timer"], since: due.at, until: due.at, parts: due.parts }
       : undefined;
   const work = mergeWork(checkpoint.taken, checkpoint.pending, brought, requeued) ?? {
     causes: ["timer"],
     since: now,
+    until: now,
   };
   return {
     ...checkpoint,
@@ -108,7 +110,7 @@ export function admit(
   const work =
     isReminder(cause) && cause !== "resync"
       ? undefined
-      : { causes: [cause], since: request.at, parts: request.parts };
+      : { causes: [cause], since: request.at, until: request.latestAt ?? request.at, parts: request.parts };
   const joined = work && { ...checkpoint, pending: mergeWork(checkpoint.pending, work) };
   if (checkpoint.claim !== undefined) {
     const expired = checkpoint.claim.expiresAt <= now;

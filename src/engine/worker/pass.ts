@@ -4,6 +4,7 @@ import { KindNotServedError, messageOf, ShardloopError } from "../../kube/errors
 import type { KubeObject } from "../../kube/objects.ts";
 import { type Deadline, DeadlineError, withDeadline } from "../deadline.ts";
 import { type Decision, decide } from "../decision/decide.ts";
+import type { SharedReads } from "../decision/shared-reads.ts";
 import { type Address, type Engine, newRequest } from "../engine.ts";
 import { fingerprint } from "../fingerprint.ts";
 import type { Outcome } from "../observer.ts";
@@ -15,9 +16,8 @@ import { isConcerned, isInScope, reachableShard, shardFor } from "../routing.ts"
 import type { ActiveHandler } from "../settings.ts";
 import type { Controls } from "./controls.ts";
 import { clip, MAX_ENTRIES, remarkEntry, stepEntry } from "./summary.ts";
-import { OverBudgetError, StaleReadError, Writer } from "./writer.ts";
+import { OverBudgetError, readAgainOnConflict, Writer } from "./writer.ts";
 
-const MAX_READS = 5;
 // A restarting API server can deny a kind for a moment, and that must not cost objects their state.
 const ATTEMPTS_BEFORE_KIND_IS_GONE = 9;
 
@@ -44,6 +44,7 @@ export interface PassInputs {
   readonly engine: Engine;
   readonly controls: Controls;
   readonly rateLimit: RateLimit;
+  readonly shared: SharedReads;
   readonly handler: ActiveHandler;
   readonly kind: Kind;
   readonly address: Address;
@@ -73,7 +74,7 @@ export class Pass {
   /** Never rejects, and makes no write after `until`. */
   async run(until: number): Promise<PassResult> {
     const verdict = await withDeadline(this.#inputs.engine.clock, until, (deadline) =>
-      this.#readAgainOnConflict(deadline),
+      this.#reconcile(deadline),
     ).catch((error: unknown) => this.#verdictOn(error));
     const { steps = [], remarks = [] } = this.#decision ?? {};
     const entries = [
@@ -105,19 +106,15 @@ export class Pass {
     };
   }
 
-  async #readAgainOnConflict(deadline: Deadline): Promise<Verdict> {
+  async #reconcile(deadline: Deadline): Promise<Verdict> {
     const { engine, rateLimit, controls } = this.#inputs;
     const calls = limitedCalls(engine.cluster, rateLimit, deadline);
     await controls.requireOwnCluster();
-    for (let reads = 1; ; reads++) {
+    return readAgainOnConflict(() => {
       this.#decision = undefined;
       this.#stepsDone = 0;
-      try {
-        return await this.#attempt(calls, deadline);
-      } catch (error) {
-        if (!(error instanceof StaleReadError) || reads === MAX_READS) throw error;
-      }
-    }
+      return this.#attempt(calls, deadline);
+    });
   }
 
   async #read(calls: ClusterCalls): Promise<KubeObject | undefined> {
@@ -171,6 +168,8 @@ export class Pass {
       kind,
       object,
       slots,
+      shared: this.#inputs.shared,
+      requestedAt: checkpoint.taken?.until ?? clock.now(),
       purpose: "reconcile",
       state: observing ? this.#memory.observedState : this.#memory.state,
       children: this.#memory.children,

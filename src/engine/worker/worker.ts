@@ -1,6 +1,7 @@
 import { describeObject, mergeKey, mergeRequests } from "../../../events/request.ts";
 import { messageOf } from "../../kube/errors.ts";
 import type { Delivery, DeliveryOutcome } from "../bus.ts";
+import { SharedReads } from "../decision/shared-reads.ts";
 import { type Engine, newRequest, wakeWhenDue } from "../engine.ts";
 import { RateLimit } from "../rate-limit.ts";
 import { type Checkpoint, checkpointKey, type Summary } from "../records/checkpoint.ts";
@@ -30,12 +31,14 @@ export class Worker {
   readonly #shard: string;
   readonly #controls: Controls;
   readonly #rateLimit: RateLimit;
+  readonly #shared: SharedReads;
   #suspects: Promise<unknown> = Promise.resolve();
 
   constructor(engine: Engine, shard: string) {
     this.#engine = engine;
     this.#shard = shard;
     this.#controls = new Controls(engine);
+    this.#shared = new SharedReads(engine);
     this.#rateLimit = new RateLimit(engine.clock, engine.settings.requestsPerSecond);
   }
 
@@ -122,9 +125,9 @@ export class Worker {
       if (result === "wake-later" && stored) await wakeWhenDue(engine, stored.value, this.#shard);
       if (result === "claimed" && stored) {
         const address = { handler: request.handler, object: request.object, shard: this.#shard };
-        const shared = { engine, controls: this.#controls, rateLimit: this.#rateLimit };
+        const tools = { engine, controls: this.#controls, rateLimit: this.#rateLimit, shared: this.#shared };
         await this.#hold(
-          { ...shared, handler, kind, address, claimant, hops: request.hops ?? 0 },
+          { ...tools, handler, kind, address, claimant, hops: request.hops ?? 0 },
           stored,
           deadline,
         );

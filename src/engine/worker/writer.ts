@@ -16,11 +16,24 @@ import type { ActiveHandler } from "../settings.ts";
 import { clip } from "./summary.ts";
 
 /** The object changed after it was read, so the decision must be made again. */
-export class StaleReadError extends Error {
+class StaleReadError extends Error {
   constructor(ref: ObjectRef, cause: unknown) {
     super(`${describeObject(ref)} keeps changing between the read and the write. It will be tried again.`, {
       cause,
     });
+  }
+}
+
+const MAX_READS = 5;
+
+/** Runs a read-decide-write attempt again while its writes find the object changed. */
+export async function readAgainOnConflict<T>(attempt: () => Promise<T>): Promise<T> {
+  for (let reads = 1; ; reads++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!(error instanceof StaleReadError) || reads === MAX_READS) throw error;
+    }
   }
 }
 
