@@ -5,13 +5,11 @@ import { addCommonFlags, examples } from "./common.ts";
 import * as init from "./init.ts";
 import * as manifests from "./manifests.ts";
 import * as place from "./place.ts";
+import * as sandbox from "./sandbox.ts";
 
 // A command's module imports what is heavy inside its action, so that --help stays quick.
 const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Command): void }[]>> = {
-  "Start:": [
-    // sandbox
-    init,
-  ],
+  "Start:": [sandbox, init],
 
   "Run:": [],
 

@@ -9,7 +9,7 @@ export interface RunnerContext extends Pick<Stage, "signal" | "say" | "until" | 
   readonly kubeconfig: string;
   /** The tour's config, loaded from a file in `directory`. */
   readonly loaded: LoadedConfig;
-  /** For the engine. It shows only warnings and errors, unless the user asked for more. */
+  /** For the engine. */
   readonly log: Logger;
 }
 

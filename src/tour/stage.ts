@@ -50,7 +50,7 @@ export function createStage({ plane, narrator, patienceMs, signal, defer }: Stag
       if (await done()) return;
       const waited = performance.now() - start;
       if (waited > patienceMs) {
-        const message = `The tour failed. It waited ${formatDuration(patienceMs)} in vain for this: ${what}.`;
+        const message = `The tour failed. It waited ${formatDuration(patienceMs)} in vain for this: ${what}. Add --log-level debug to see what the engine did.`;
         throw new ShardloopError("TOUR_FAILED", message);
       }
       // Quick at first, for an honest timing, and then out of the way of what it waits for.

@@ -69,7 +69,7 @@ async function play({ cluster, repair, say, until }: Stage): Promise<void> {
 
 export const chapter: Chapter = {
   handler: "hpa-cleanup",
-  title: "deletes the autoscalers that Flagger leaves behind",
+  title: "Delete the autoscalers that Flagger leaves behind",
   async prepare(stage) {
     await stage.load("crds/canaries.yaml");
     await stage.load("crds/scaledobjects.yaml");

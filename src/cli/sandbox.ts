@@ -1,0 +1,134 @@
+import type { Command } from "commander";
+import { type LogFields, type Logger, silentLogger } from "../engine/observer.ts";
+import { ShardloopError } from "../kube/errors.ts";
+import type { Access } from "../tour/sandbox.ts";
+import type { Narrator } from "../tour/stage.ts";
+import { examples, flagsOf, loggerFor, shutdownSignal, whenAborted } from "./common.ts";
+import {
+  bold,
+  count,
+  cyan,
+  dim,
+  green,
+  notice,
+  print,
+  printJson,
+  type Text,
+  withProgress,
+} from "./output.ts";
+
+const WARNINGS_KEPT = 10;
+
+interface SandboxFlags {
+  readonly keep?: boolean;
+  readonly aws?: boolean;
+}
+
+type Write = (...parts: Text[]) => void;
+
+interface Repaired {
+  readonly handler: string | undefined;
+  readonly change: string;
+  readonly outcome: string;
+  readonly ms: number;
+}
+
+function narrate(write: Write, repairs: Repaired[]): Narrator {
+  let handler: string | undefined;
+  return {
+    chapter(name, title) {
+      handler = name;
+      write();
+      write(bold(name), dim(": ", title));
+    },
+    say: (text) => (handler === undefined ? write(text) : write("    ", dim(text))),
+    changing: (change) => write("  ", cyan("→ "), change),
+    repaired(repair) {
+      repairs.push({ handler, ...repair });
+      write("  ", green("✓ "), repair.outcome, " ", bold(`(${repair.ms} ms)`));
+    },
+  };
+}
+
+/** Keeps the engine's warnings out of the story, and the last few at hand for when the tour fails. */
+function recordingLogger(lines: string[]): Logger {
+  const record = (fields: LogFields, message: string): void => {
+    if (lines.push(`${message} ${JSON.stringify(fields)}`) > WARNINGS_KEPT) lines.shift();
+  };
+  return { ...silentLogger, warn: record, error: record };
+}
+
+function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+function explainAccess(write: Write, { kubeconfig, config, flags }: Access): void {
+  write();
+  write("The sandbox stays up, with shardloop running in it. In another terminal:");
+  write(`  export KUBECONFIG=${shellWord(kubeconfig)} SHARDLOOP_CONFIG=${shellWord(config)}`);
+  write("  kubectl get canaries,hpa --all-namespaces");
+  write("  npx shardloop plan");
+  write(`  npx shardloop ${["status", ...flags].map(shellWord).join(" ")}`);
+  write(`To stop it and delete everything, press Ctrl-C here or run: kill ${process.pid}`);
+}
+
+async function sandbox(command: Command): Promise<void> {
+  const flags = flagsOf<SandboxFlags>(command);
+  const signal = shutdownSignal();
+  const write = flags.output === "json" ? notice : print;
+  const warnings: string[] = [];
+  const quiet = command.getOptionValueSourceWithGlobals("logLevel") === "default";
+  const [{ runSandbox }, { CHAPTERS }, runner, log] = await Promise.all([
+    import("../tour/sandbox.ts"),
+    import("../tour/chapters/index.ts"),
+    import("../tour/local.ts").then(({ localRunner }) => localRunner),
+    quiet ? recordingLogger(warnings) : loggerFor(flags),
+  ]);
+  const repairs: Repaired[] = [];
+  const narrator = narrate(write, repairs);
+  try {
+    await runSandbox(
+      { chapters: CHAPTERS, runner, narrator, log, signal, during: withProgress },
+      async (access) => {
+        const ms = Math.round(performance.now());
+        write();
+        write(
+          bold(`${count(repairs.length, "change")} answered. The tour took ${(ms / 1000).toFixed(1)} s.`),
+        );
+        if (flags.output === "json")
+          printJson({ repairs, ms, ...(flags.keep && { ...access, pid: process.pid }) });
+        if (!flags.keep) return;
+        explainAccess(write, access);
+        // A signal listener does not keep the process alive.
+        const keepAlive = setInterval(() => {}, 60_000);
+        await whenAborted(signal);
+        clearInterval(keepAlive);
+      },
+    );
+  } catch (error) {
+    if (signal.aborted)
+      throw new ShardloopError("TOUR_INTERRUPTED", "The tour was interrupted. The sandbox is removed.");
+    for (const warning of warnings) notice(dim("warning: ", warning));
+    throw error;
+  }
+  write(dim("The sandbox is removed.", flags.keep ? "" : " To try things in it yourself, add --keep."));
+}
+
+export function register(program: Command): void {
+  program
+    .command("sandbox")
+    .summary("take the tour, on a throwaway control plane")
+    .description(
+      "Starts etcd and kube-apiserver, loads the examples, runs every built-in handler in three shards, makes " +
+        "changes and times each repair. It uses neither your config nor your kubeconfig, and leaves nothing behind.",
+    )
+    .option("--keep", "stay up after the tour, until Ctrl-C")
+    .addHelpText(
+      "after",
+      examples(
+        ["shardloop sandbox", "See each handler repair something"],
+        ["shardloop sandbox --keep", "Then try kubectl, plan and status on it from another terminal"],
+      ),
+    )
+    .action((_flags, command: Command) => sandbox(command));
+}
