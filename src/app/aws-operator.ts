@@ -1,5 +1,6 @@
 import { createAwsBackend } from "../backends/aws/backend.ts";
 import type { ClientOptions } from "../backends/aws/calls.ts";
+import type { EventBus } from "../backends/aws/event-bus.ts";
 import { stackNames } from "../backends/aws/names.ts";
 import { createSqsClient } from "../backends/aws/queue.ts";
 import { SqsQueues } from "../backends/aws/queues.ts";
@@ -17,6 +18,7 @@ export interface AwsStack {
   readonly store: Store;
   readonly bus: Bus;
   readonly queues: Queues;
+  readonly events: EventBus;
   close(): void;
 }
 
@@ -42,6 +44,7 @@ export async function openAws(
   return {
     store,
     bus,
+    events,
     queues: new SqsQueues(sqs, names),
     close() {
       close();

@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { Command } from "commander";
 import { printableLines } from "../app/printable.ts";
 import { addCommonFlags, examples } from "./common.ts";
+import * as forward from "./forward.ts";
 import * as init from "./init.ts";
 import * as manifests from "./manifests.ts";
 import * as place from "./place.ts";
@@ -13,10 +14,7 @@ const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Comma
 
   "Run:": [],
 
-  "Deploy:": [
-    manifests,
-    // forward
-  ],
+  "Deploy:": [manifests, forward],
 
   "Inspect:": [],
 

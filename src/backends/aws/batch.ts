@@ -40,7 +40,7 @@ function read(record: QueueRecord): Delivery | string {
 /** Gives the records whose copies were not accepted, and which must therefore stay in the queue. */
 async function passOn(to: SqsQueue, messages: readonly Passed[], log: Logger): Promise<QueueRecord[]> {
   const sent = await to.send(messages).catch((error: unknown): Passed[] => {
-    log.warn({ error: messageOf(error) }, "Could not pass messages on, so they will be delivered again");
+    log.warn({ error: messageOf(error) }, "could not pass messages on, so they will be delivered again");
     return [];
   });
   return messages.filter((message) => !sent.includes(message)).map(({ record }) => record);
@@ -67,7 +67,7 @@ export async function consumeBatch(
   try {
     if (readable.length > 0) outcomes = await handle(readable.map(({ delivery }) => delivery));
   } catch (error) {
-    log.error({ error: messageOf(error) }, "Could not work on the batch, so it will be delivered again");
+    log.error({ error: messageOf(error) }, "could not work on the batch, so it will be delivered again");
   }
 
   const failed: QueueRecord[] = [];
@@ -82,7 +82,7 @@ export async function consumeBatch(
     }
   });
   for (const { record, reason } of dead) {
-    log.error({ messageId: record.messageId, reason }, "Sending a message to the dead letters");
+    log.error({ messageId: record.messageId, reason }, "sending a message to the dead letters");
   }
   failed.push(...(await Promise.all([passOn(queue, copies, log), passOn(deadLetters, dead, log)])).flat());
 
@@ -92,7 +92,7 @@ export async function consumeBatch(
     seconds: Math.ceil(backoff(clock, receiveCount(record), REDELIVERY_BACKOFF) / 1000),
   }));
   await queue.returnAfter(returns).catch((error: unknown) => {
-    log.warn({ error: messageOf(error) }, "Failed messages will return after the visibility timeout");
+    log.warn({ error: messageOf(error) }, "failed messages will return after the visibility timeout");
   });
   return { batchItemFailures: failed.map(({ messageId }) => ({ itemIdentifier: messageId })) };
 }

@@ -67,9 +67,18 @@ export function stackNames(cluster: string, stage: string): StackNames {
 /** Both keys are strings. There is no secondary index. */
 export const TABLE = { partitionKey: "pk", sortKey: "sk", timeToLive: "ttl" } as const;
 
-/** The pattern of a shard's rule. Its target takes the whole event: no InputPath, no transformer. */
-export function eventPattern(shard: string): object {
-  return { source: [EVENT_SOURCE], "detail-type": [EVENT_DETAIL_TYPE], detail: { shard: [shard] } };
+const LONGEST_PATTERN = 2048;
+
+/**
+ * The pattern of a shard's rule, whose target takes the whole event. The last of `shards` also takes
+ * requests for a shard that is not listed, from a forwarder with another config: its worker passes them on.
+ */
+export function eventPattern(shard: string, shards: readonly string[] = []): object {
+  const ours = { source: [EVENT_SOURCE], "detail-type": [EVENT_DETAIL_TYPE] };
+  const others = shards.slice(0, -1);
+  const rest = others.length === 0 ? ours : { ...ours, detail: { shard: [{ "anything-but": others }] } };
+  const takesRest = shard === shards.at(-1) && JSON.stringify(rest).length <= LONGEST_PATTERN;
+  return takesRest ? rest : { ...ours, detail: { shard: [shard] } };
 }
 
 export const ENV = {

@@ -107,7 +107,7 @@ export class Moto {
       const { rule, queue, deadLetters } = names.shard(shard);
       for (const QueueName of [queue, deadLetters])
         await this.sqs.send(new CreateQueueCommand({ QueueName }));
-      const EventPattern = JSON.stringify(eventPattern(shard));
+      const EventPattern = JSON.stringify(eventPattern(shard, shards));
       const Targets = [{ Id: "queue", Arn: `arn:aws:sqs:${MOTO_REGION}:${MOTO_ACCOUNT}:${queue}` }];
       await this.events.send(new PutRuleCommand({ EventBusName: names.bus, Name: rule, EventPattern }));
       await this.events.send(new PutTargetsCommand({ EventBusName: names.bus, Rule: rule, Targets }));

@@ -1,0 +1,12 @@
+import { forwardEventSchema } from "../events/invocations.ts";
+import { forwardOnSchedule } from "../src/app/aws-forward.ts";
+import { createHost, type Deployment, selfCheck } from "../src/app/aws-host.ts";
+import { type LambdaHandler, lambdaHandler } from "./middleware.ts";
+
+/** Runs every minute, and stays to watch the cluster when no other invocation will. */
+export function createHandler(deployment: Deployment): LambdaHandler {
+  const host = createHost(deployment);
+  return lambdaHandler(host, forwardEventSchema, (event, deadline) =>
+    event.action === "doctor" ? selfCheck(host, "forward", deadline) : forwardOnSchedule(host, deadline),
+  );
+}

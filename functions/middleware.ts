@@ -1,0 +1,53 @@
+import middy from "@middy/core";
+import type { Context } from "aws-lambda";
+import * as z from "zod";
+import type { Host } from "../src/app/aws-host.ts";
+import { UsageError } from "../src/kube/errors.ts";
+
+/** The part of Lambda's context that is used. */
+export interface LambdaContext {
+  readonly awsRequestId: string;
+  getRemainingTimeInMillis(): number;
+}
+
+export type LambdaHandler = (event: unknown, context: LambdaContext) => Promise<unknown>;
+
+function telemetry({ telemetry }: Host): middy.MiddlewareObj {
+  return {
+    before({ context }) {
+      telemetry.context = { requestId: context.awsRequestId };
+    },
+    after: () => telemetry.flush(),
+    onError({ error }) {
+      telemetry.log.error({ error }, "the invocation failed");
+      telemetry.flush();
+    },
+  };
+}
+
+function checkedEvent(schema: z.ZodType): middy.MiddlewareObj {
+  return {
+    before(request) {
+      const { data, error } = schema.safeParse(request.event);
+      if (error) {
+        const message = `This function does not take that event. See docs/aws.md for those it takes.\n${z.prettifyError(error)}`;
+        throw new UsageError("EVENT_INVALID", message);
+      }
+      request.event = data;
+    },
+  };
+}
+
+/** `run` gets the checked event, and the end of the invocation in epoch milliseconds. */
+export function lambdaHandler<Event>(
+  host: Host,
+  schema: z.ZodType<Event>,
+  run: (event: Event, deadline: number) => Promise<unknown>,
+): LambdaHandler {
+  // middy's early timeout would leave unfinished work frozen, to wake in a later invocation.
+  const handler = middy({ timeoutEarlyInMillis: 0 })
+    .use([telemetry(host), checkedEvent(schema)])
+    .before(() => host.cluster.refresh())
+    .handler((event, context) => run(event as Event, Date.now() + context.getRemainingTimeInMillis()));
+  return (event, context) => handler(event, context as Context);
+}

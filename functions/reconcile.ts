@@ -1,0 +1,14 @@
+import { reconcileEventSchema } from "../events/invocations.ts";
+import { type Deployment, selfCheck } from "../src/app/aws-host.ts";
+import { createShardHost } from "../src/app/aws-reconcile.ts";
+import { type LambdaHandler, lambdaHandler } from "./middleware.ts";
+
+/** One shard's worker, fed by its queue. */
+export function createHandler(deployment: Deployment): LambdaHandler {
+  const host = createShardHost(deployment);
+  return lambdaHandler(host, reconcileEventSchema, (event, deadline) =>
+    event.action === "doctor"
+      ? selfCheck(host, "reconcile", deadline)
+      : host.reconcile(event.Records, deadline),
+  );
+}

@@ -1,0 +1,13 @@
+import { resyncEventSchema } from "../events/invocations.ts";
+import { createHost, type Deployment, selfCheck } from "../src/app/aws-host.ts";
+import { resyncByHand, resyncOnSchedule } from "../src/app/aws-resync.ts";
+import { type LambdaHandler, lambdaHandler } from "./middleware.ts";
+
+/** Runs every minute, and by hand. */
+export function createHandler(deployment: Deployment): LambdaHandler {
+  const host = createHost(deployment);
+  return lambdaHandler(host, resyncEventSchema, (event, deadline) => {
+    if (event.action === "doctor") return selfCheck(host, "resync", deadline);
+    return event.action === "resync" ? resyncByHand(host, event, deadline) : resyncOnSchedule(host, deadline);
+  });
+}

@@ -1,0 +1,83 @@
+import * as z from "zod";
+import { guardAgainstMissingBus } from "../backends/aws/bus-guard.ts";
+import { Forwarder, type ForwarderOptions } from "../engine/forwarder/forwarder.ts";
+import { readLease } from "../engine/records/lease.ts";
+import { type RecordKey, readRecord, writeRecord } from "../engine/records/record.ts";
+import { configFingerprint, type Host } from "./aws-host.ts";
+
+/** Kept back from the invocation, for sending what is left and saving the cursors. */
+const WRAP_UP_MS = 20_000;
+
+/** A holder with less than this left gets a successor. Two of the minutely invocations fall within it. */
+const OVERLAP_MS = 150_000;
+
+const tenureSchema = z.object({ endsAt: z.number(), config: z.string() });
+
+/** The config of the invocation whose lease has this `endsAt`. */
+const tenureKey: RecordKey<z.infer<typeof tenureSchema>> = {
+  partition: "control",
+  id: "forward-function",
+  schema: tenureSchema,
+};
+
+type Backend = Pick<Host, "engine" | "events">;
+
+export interface ForwardResult {
+  readonly outcome: "not-needed" | "stopped" | "replaced";
+}
+
+/** Rejects if the bus is missing, at the start or later. */
+export async function runForwarder(
+  { engine, events }: Backend,
+  options: ForwarderOptions,
+  stop: AbortSignal,
+  onActive?: () => unknown,
+): Promise<"stopped" | "replaced"> {
+  await events.assertExists();
+  const { store, bus, lost } = guardAgainstMissingBus(engine, events);
+  const forwarder = new Forwarder({ ...engine, store, bus }, options);
+  void forwarder.active.then(() => {
+    engine.log.info({}, "holding the lease and forwarding changes");
+    return onActive?.();
+  });
+  const outcome = await forwarder.run(AbortSignal.any([stop, lost]));
+  lost.throwIfAborted();
+  return outcome;
+}
+
+/** Why this invocation should become the forwarder, if it should. */
+async function reasonToRun({ engine }: Backend): Promise<string | undefined> {
+  const lease = await readLease(engine.store);
+  const now = engine.clock.now();
+  if (lease === undefined || lease.expiresAt <= now) return "the lease is free";
+  // A pod has no end, and is never relieved.
+  if (lease.endsAt === undefined) return undefined;
+  if (lease.endsAt - now < OVERLAP_MS) return "the holder's time is nearly up";
+  // A deploy does not stop an invocation, which would watch by the old config for up to 13 minutes.
+  const tenure = await readRecord(engine.store, tenureKey);
+  const outdated = tenure?.endsAt === lease.endsAt && tenure.config !== configFingerprint(engine.settings);
+  return outdated ? "the holder has another config" : undefined;
+}
+
+/** One of the minutely invocations. Most find a healthy forwarder and return at once. */
+export async function forwardOnSchedule(host: Backend, deadline: number): Promise<ForwardResult> {
+  const { engine } = host;
+  const reason = await reasonToRun(host);
+  if (reason === undefined) return { outcome: "not-needed" };
+  engine.log.info({ reason }, "becoming the forwarder");
+  const endsAt = deadline - WRAP_UP_MS;
+  const timeUp = new AbortController();
+  const cancel = engine.clock.after(endsAt - engine.clock.now(), () => timeUp.abort());
+  const noteTenure = (): Promise<void> =>
+    writeRecord(engine, tenureKey, { endsAt, config: configFingerprint(engine.settings) }).catch(
+      (error: unknown) =>
+        engine.log.warn({ error }, "could not note this config; a deploy will wait for the next hand-over"),
+    );
+  try {
+    return {
+      outcome: await runForwarder(host, { takeOver: "when-indexed", endsAt }, timeUp.signal, noteTenure),
+    };
+  } finally {
+    cancel();
+  }
+}

@@ -1,0 +1,52 @@
+import type { BatchResponse, QueueRecord } from "../../events/invocations.ts";
+import { consumeBatch } from "../backends/aws/batch.ts";
+import { ENV } from "../backends/aws/names.ts";
+import { createSqsClient, SqsQueue } from "../backends/aws/queue.ts";
+import type { Telemetry } from "../backends/aws/telemetry.ts";
+import type { Observer } from "../engine/observer.ts";
+import { Worker } from "../engine/worker/worker.ts";
+import { variable } from "./aws-environment.ts";
+import { createHost, type Deployment, type Host } from "./aws-host.ts";
+
+/** Kept back from the invocation, for telling SQS what became of each message. */
+const SETTLE_MS = 3000;
+
+export interface ShardHost extends Host {
+  reconcile(records: readonly QueueRecord[], deadline: number): Promise<BatchResponse>;
+}
+
+function countingInto(telemetry: Telemetry): Observer {
+  return {
+    reconciled({ outcome, writes, durationMs, requestedAt, startedAt }) {
+      telemetry.count("Reconciles");
+      telemetry.count("ReconcileErrors", Number(outcome === "failed" || outcome === "terminal"));
+      telemetry.count("Writes", writes.length);
+      telemetry.count("Deletions", writes.filter((verb) => verb === "delete").length);
+      telemetry.time("ReconcileTime", durationMs);
+      telemetry.time("WaitTime", Math.max(startedAt - requestedAt, 0));
+    },
+  };
+}
+
+export function createShardHost(deployment: Deployment): ShardHost {
+  const sqs = createSqsClient({});
+  const queue = new SqsQueue(sqs, variable(ENV.queueUrl));
+  const deadLetters = new SqsQueue(sqs, variable(ENV.deadLettersUrl));
+  const host = createHost(deployment, queue);
+  const { clock, log } = host.engine;
+  const worker = new Worker({ ...host.engine, observer: countingInto(host.telemetry) }, variable(ENV.shard));
+  return {
+    ...host,
+    reconcile: (records, deadline) =>
+      consumeBatch(
+        records,
+        (deliveries) => worker.handleBatch(deliveries, { deadline: deadline - SETTLE_MS }),
+        {
+          queue,
+          deadLetters,
+          clock,
+          log,
+        },
+      ),
+  };
+}

@@ -1,0 +1,62 @@
+import { stackTarget } from "../config/aws.ts";
+import { loadConfig } from "../config/load.ts";
+import { toSettings } from "../config/settings.ts";
+import { sleep, systemClock } from "../engine/clock.ts";
+import type { Engine } from "../engine/engine.ts";
+import { buildReport } from "../engine/forwarder/report.ts";
+import type { Logger } from "../engine/observer.ts";
+import { bindCluster } from "../engine/records/identity.ts";
+import { connectKubeconfig } from "../kube/kubeconfig.ts";
+import { runForwarder } from "./aws-forward.ts";
+import { openAws } from "./aws-operator.ts";
+import { serveMetrics } from "./metrics-server.ts";
+
+const RESTART_MS = 1000;
+
+export interface ReplicaOptions {
+  /** The config's path. */
+  readonly config: string;
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly stage?: string;
+  readonly region?: string;
+  readonly metricsAddr?: string;
+  readonly log: Logger;
+}
+
+/** `shardloop forward`: forwards while it holds the lease, and otherwise stands by, until the signal. */
+export async function runReplica(options: ReplicaOptions, stop: AbortSignal): Promise<void> {
+  const { kubeconfig, context, metricsAddr, log } = options;
+  const { config, definitions } = await loadConfig(options.config);
+  const settings = toSettings(config, definitions);
+  const target = stackTarget(config.aws, options);
+  const opened: { close(): unknown }[] = [];
+  try {
+    const metrics = metricsAddr === undefined ? undefined : await serveMetrics(metricsAddr, settings);
+    if (metrics) {
+      opened.push(metrics);
+      log.info({ url: metrics.url }, "serving metrics and probes");
+    }
+    const cluster = await connectKubeconfig({ kubeconfig, context });
+    opened.push(cluster);
+    const stack = await openAws(settings, target);
+    opened.push(stack);
+
+    const { store, bus, events } = stack;
+    const observer = metrics?.observer ?? {};
+    const engine: Engine = { settings, cluster, store, bus, clock: systemClock, log, observer };
+    await bindCluster(engine);
+    // A standby counts as ready, or a rollout could never get past its first pod.
+    metrics?.started();
+    stop.addEventListener("abort", () => metrics?.stopping());
+    while (!stop.aborted) {
+      log.info({ ...target }, "standing by for the lease");
+      await runForwarder({ engine, events }, { takeOver: "when-free" }, stop);
+      // Otherwise the probes would go on judging watches that have ended.
+      observer.forwarderReported?.(buildReport(engine, [], 0));
+      await sleep(engine.clock, RESTART_MS, stop);
+    }
+  } finally {
+    await Promise.all(opened.map((resource) => resource.close()));
+  }
+}
