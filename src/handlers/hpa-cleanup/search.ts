@@ -63,18 +63,9 @@ export function scaledObjectsBeside({ metadata }: Canary, cluster: ClusterReader
   return cluster.list(ScaledObject, { namespace: metadata.namespace }).catch(withoutKeda([]));
 }
 
-async function ownedNames(kind: Kind, canary: Canary, cluster: ClusterReader): Promise<string[]> {
-  const names: string[] = [];
-  for await (const page of cluster.metadataPages(kind, { namespace: canary.metadata.namespace })) {
-    const owned = page.filter(({ metadata }) => owningCanary(metadata)?.name === canary.metadata.name);
-    names.push(...owned.map(({ metadata }) => metadata.name));
-  }
-  return names;
-}
-
-async function search(canary: Canary, cluster: ClusterReader): Promise<string[]> {
+async function search(cluster: ClusterReader): Promise<string[]> {
   const byKind = AUTOSCALER_KINDS.map(async (kind) =>
-    (await ownedNames(kind, canary, cluster).catch(withoutKeda([]))).map((name) => idOf(kind.kind, name)),
+    (await cluster.ownedNames(kind)).map((name) => idOf(kind.kind, name)),
   );
   return (await Promise.all(byKind)).flat();
 }
@@ -106,7 +97,7 @@ export async function findAutoscalers(canary: Canary, context: Context<unknown, 
     : [];
   // The reader of a plan wants to know why an HPA that looks like a leftover stays.
   const lookalike = dryRun && targetRef ? [idOf(Hpa.kind, targetRef.name + PRIMARY_SUFFIX)] : [];
-  const searched = searching ? await search(canary, cluster) : [];
+  const searched = searching ? await search(cluster) : [];
   const ids = new Set([...named, ...lookalike, ...searched, ...(state?.known ?? []), ...(parts ?? [])]);
 
   const read = [...ids].sort().map(async (id) => {
