@@ -57,6 +57,13 @@ export function register(program: Command): void {
           "place reads standard input. Run it as: shardloop place < manifests.yaml",
         );
       }
+      const { dnsLabel } = await import("../handlers/placement/rules.ts");
+      const [issue] = dnsLabel.optional().safeParse(flags.namespace).error?.issues ?? [];
+      if (issue)
+        throw new UsageError(
+          "NAMESPACE_INVALID",
+          `-n ${JSON.stringify(flags.namespace)} names no namespace. ${issue.message}.`,
+        );
       const options = { ...(await loadRules(flags.config)), namespace: flags.namespace };
       const { decodeManifests } = await import("./place/encoding.ts");
       const { placeManifests } = await import("./place/workloads.ts");

@@ -41,6 +41,13 @@ it.each([
     says: "Give it with -n",
   },
   {
+    when: "-n is misspelt",
+    args: [...config, "-n", "Monitoring"],
+    input: manifests,
+    code: 2,
+    says: "lower-case",
+  },
+  {
     when: "the config has no rules",
     args: ["--config", join(examples, "flink-status/shardloop.yaml")],
     input: manifests,

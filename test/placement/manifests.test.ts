@@ -250,6 +250,13 @@ describe("bad input", () => {
       input: '{"a": 1}\n{"kind": "Deployment", "apiVersion": "apps/v1", "metadata": 1}',
       says: "Line 2: Kubernetes would refuse this metadata",
     },
+    { input: "```yaml\na: 1\n```\n", says: "it is a Markdown fence" },
+    { input: '// note\n{\n"a": 1}', says: "comments start with #" },
+    { input: "a:\u00a01\nb: 2\n", says: "no-break space" },
+    {
+      input: withPod("a: 1\n").replace("name: web", "namespace: Monitoring"),
+      says: "refuse this metadata.namespace",
+    },
     { input: "a: *gone\n", says: "*gone on line 1 has no anchor" },
     { input: "a: &self [*self]\n", says: "inside its own anchor" },
     { input: `a: &a [1]\n${bomb.join("")}`, says: "Excessive alias count" },

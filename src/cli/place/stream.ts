@@ -13,6 +13,13 @@ import { messageOf, ShardloopError } from "../../api/index.ts";
 /** Far more than real manifests need, and far less than a file built to expand without end. */
 const MAX_ALIAS_COUNT = 10_000;
 
+/** The parser's own words for these point away from the cause. */
+const PASTING_SLIPS: readonly (readonly [RegExp, string])[] = [
+  [/^\s*```/, "it is a Markdown fence. Remove it"],
+  [/^\s*\/[/*]/, "comments start with #"],
+  [/\u00a0/, "it has a no-break space. Type an ordinary one"],
+];
+
 /** A YAML stream as one sequence of its documents, with each node's position in the text. */
 export interface Stream {
   readonly text: string;
@@ -41,8 +48,12 @@ export function parseStream(text: string, linesBefore = 0): Stream {
     uniqueKeys: false,
   });
   const [error] = documents.flatMap(({ errors }) => errors);
-  if (error)
-    throw unreadable(`Line ${lineAt(error.pos[0])} of the input is not valid YAML: ${error.message}`);
+  if (error) {
+    const line = lineAt(error.pos[0]);
+    const source = text.split(/\r\n?|\n/)[line - linesBefore - 1] ?? "";
+    const cause = PASTING_SLIPS.find(([pattern]) => pattern.test(source))?.[1] ?? error.message;
+    throw unreadable(`Line ${line} of the input is not valid YAML: ${cause}`);
+  }
 
   const root = new YAMLSeq();
   root.items = documents.map(({ contents }) => contents);

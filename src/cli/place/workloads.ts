@@ -2,7 +2,7 @@ import { isNode } from "yaml";
 import { groupOf, isRecord, z } from "../../api/index.ts";
 import { ContradictionError, mergePlacements } from "../../handlers/placement/merge.ts";
 import { RECORD_ANNOTATION } from "../../handlers/placement/record.ts";
-import { describeRules, type Rule, rulesFor } from "../../handlers/placement/rules.ts";
+import { describeRules, dnsLabel, type Rule, rulesFor } from "../../handlers/placement/rules.ts";
 import { isEmpty, PREFERRED, REQUIRED, type Scheduling } from "../../handlers/placement/scheduling.ts";
 import { controllerOf, podSpecPath, valueAt, WORKLOAD_KINDS } from "../../handlers/placement/workload.ts";
 import { UsageError } from "../../kube/errors.ts";
@@ -31,7 +31,8 @@ type Path = readonly (string | number)[];
 const scalar = z.union([z.string(), z.number(), z.boolean()], "Invalid input: expected text").nullish();
 const metadataSchema = z.object({
   name: scalar,
-  namespace: scalar,
+  // A misspelt namespace would quietly match no rule.
+  namespace: z.preprocess((name) => name || undefined, dnsLabel.optional()),
   labels: z.record(z.string(), scalar).nullish(),
   ownerReferences: z.array(z.object({ kind: z.string(), controller: z.boolean() }).partial()).nullish(),
 });
@@ -110,7 +111,7 @@ class Placer {
     const metadata = this.#check(metadataSchema, manifest, ["metadata"], path);
     const workload = `${kind} ${metadata.name ?? "without a name"}`;
     const where = `${workload} on line ${this.#lineOf(path)}`;
-    const namespace = String(metadata.namespace ?? "") || this.#options.namespace;
+    const namespace = metadata.namespace ?? this.#options.namespace;
     const labels = Object.entries(metadata.labels ?? {}).map(([key, text]) => [key, String(text ?? "")]);
     const rules = rulesFor(this.#options.rules, { kind, namespace, labels: Object.fromEntries(labels) });
     const { include, exclude } = this.#options.scope ?? {};

@@ -3,7 +3,7 @@ import { isEmpty } from "./scheduling.ts";
 import { placementShape, refuseContradiction } from "./schema.ts";
 import { WORKLOAD_KINDS } from "./workload.ts";
 
-const dnsLabel = z
+export const dnsLabel = z
   .string()
   .regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, "Use up to 63 lower-case letters, digits and dashes");
 
