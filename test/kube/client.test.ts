@@ -10,7 +10,7 @@ import { matchesSelector, parseSelector } from "../../src/kube/selector.ts";
 import { type ControlPlane, startControlPlane } from "../../src/testing/control-plane.ts";
 import { FaultProxy, faults, statusOf } from "../support/fault-proxy.ts";
 import { LABEL_SETS, selectorText } from "./selector-cases.ts";
-import { closeAfterTest, collect, failureOf, listen } from "./support.ts";
+import { closeAfterTest, collect, crdFor, failureOf, listen } from "./support.ts";
 
 const Widget = {
   group: "test.example.com",
@@ -18,18 +18,6 @@ const Widget = {
   kind: "Widget",
   plural: "widgets",
   namespaced: true,
-};
-const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
-const widgetCrd = {
-  apiVersion: "apiextensions.k8s.io/v1",
-  kind: "CustomResourceDefinition",
-  metadata: { name: "widgets.test.example.com" },
-  spec: {
-    group: Widget.group,
-    scope: "Namespaced",
-    names: { kind: "Widget", plural: "widgets" },
-    versions: ["v1beta1", "v1"].map((name) => ({ name, served: true, storage: name === "v1", schema })),
-  },
 };
 
 let plane: ControlPlane;
@@ -56,7 +44,7 @@ function connect(overrides = {}, user = "admin"): Cluster {
 beforeAll(async () => {
   plane = await startControlPlane({ users: { nobody: [] } });
   proxy = await FaultProxy.start(plane);
-  await plane.apply(widgetCrd);
+  await plane.apply(crdFor(Widget, "v1beta1"));
 });
 afterAll(() => Promise.all([proxy?.stop(), plane?.stop()]));
 beforeEach(async () => {

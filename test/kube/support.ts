@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { onTestFinished } from "vitest";
+import type { Manifest, ResourceType } from "../../src/kube/objects.ts";
 
 /** What a call throws. Fails the test if it throws nothing. */
 export function failureOf(call: Promise<unknown>): Promise<any> {
@@ -27,4 +28,21 @@ export async function listen(server: Server): Promise<number> {
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => server.close().closeAllConnections());
   return (server.address() as AddressInfo).port;
+}
+
+/** A CRD with no schema and no subresource. The type's own version is the stored one. */
+export function crdFor({ group, version, kind, plural }: ResourceType, ...otherVersions: string[]): Manifest {
+  const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+  const versions = [...otherVersions, version].map((name) => ({
+    name,
+    served: true,
+    storage: name === version,
+    schema,
+  }));
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}` },
+    spec: { group, scope: "Namespaced", names: { kind, plural }, versions },
+  };
 }
