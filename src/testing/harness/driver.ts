@@ -1,0 +1,207 @@
+import type { ReconcileRequest } from "../../../events/request.ts";
+import { type Clock, systemClock } from "../../engine/clock.ts";
+import { type Engine, newRequest } from "../../engine/engine.ts";
+import { type ReconcileReport, silentLogger } from "../../engine/observer.ts";
+import { plan } from "../../engine/plan.ts";
+import { listCheckpoints, readCheckpoint } from "../../engine/records/checkpoint.ts";
+import { resync } from "../../engine/resync/resync.ts";
+import { reachableShard } from "../../engine/routing.ts";
+import type { Settings } from "../../engine/settings.ts";
+import { remarkEntry, stepEntry } from "../../engine/worker/summary.ts";
+import type { Cluster } from "../../kube/cluster.ts";
+import { ShardloopError } from "../../kube/errors.ts";
+import type { ObjectKey, ResourceType } from "../../kube/objects.ts";
+import { MemoryStore } from "../memory-store.ts";
+import { Journal } from "./journal.ts";
+import { ManualBus } from "./manual-bus.ts";
+import { EngineProcess } from "./process.ts";
+import { overriding, type Territory } from "./territory.ts";
+import type { Fault, Planned, SettleOptions, Write } from "./types.ts";
+
+const RETRIES = 3;
+const MAX_TIMERS = 2000;
+
+/** Runs the engine by hand, one request at a time, on a clock that stands still while it works. */
+export class Driver {
+  readonly journal = new Journal();
+  readonly #territory: Territory;
+  readonly #fault: Fault | undefined;
+  readonly #clock: Clock = { ...systemClock, now: () => this.#now, random: () => 0 };
+  readonly #store = new MemoryStore(this.#clock);
+  readonly #bus = new ManualBus(this.#clock.now);
+  readonly #reports: ReconcileReport[] = [];
+  /** The last error that the engine logged. */
+  #trouble: unknown;
+  #settings: Settings;
+  #process: EngineProcess | undefined;
+  #now = Date.now();
+
+  constructor(territory: Territory, settings: Settings, fault: Fault | undefined) {
+    this.#territory = territory;
+    this.#settings = settings;
+    this.#fault = fault;
+  }
+
+  get now(): number {
+    return this.#now;
+  }
+
+  async settle(options: SettleOptions, { resync = false } = {}): Promise<void> {
+    // The API server's timestamps must not lie in the handler's future.
+    this.#now = Math.max(this.#now, Date.now());
+    await (await this.#running()).catchUp();
+    await this.#converge(options, resync || this.#fault?.events === "lost");
+  }
+
+  async advance(ms: number, options: SettleOptions): Promise<void> {
+    await this.settle(options);
+    const end = this.#now + ms;
+    for (let timers = 0; this.#bus.nextTimerAt() <= end; timers++) {
+      if (timers === MAX_TIMERS) {
+        throw new ShardloopError(
+          "NEVER_SETTLES",
+          `${MAX_TIMERS} timers fired in one advance(). Advance by less.`,
+        );
+      }
+      this.#fireTimersAt(this.#bus.nextTimerAt());
+      await this.#converge(options, false);
+    }
+    this.#now = Math.max(this.#now, end);
+  }
+
+  async plan(): Promise<Planned[]> {
+    this.#now = Math.max(this.#now, Date.now());
+    const { objects, skipped } = await plan(this.#engine());
+    const refused = skipped.find(({ missing }) => !missing);
+    if (refused !== undefined) throw new ShardloopError("PLAN_FAILED", refused.error);
+    return objects.map(({ object, shard, decision, error = decision?.failure }) => {
+      const { steps = [], remarks = [] } = decision ?? {};
+      return { object, shard, entries: [...steps.map(stepEntry), ...remarks.map(remarkEntry)], error };
+    });
+  }
+
+  /** The next `settle` starts another process on the same store. */
+  async kill(nextSettings: Settings = this.#settings): Promise<void> {
+    this.#settings = nextSettings;
+    await this.#process?.kill();
+  }
+
+  #engine(): Engine {
+    return {
+      settings: this.#settings,
+      cluster: this.#recording(this.#territory.view()),
+      store: this.#store,
+      bus: this.#bus,
+      clock: this.#clock,
+      log: { ...silentLogger, error: (fields) => (this.#trouble = fields.error) },
+      observer: { reconciled: (report) => this.#reports.push(report) },
+    };
+  }
+
+  async #running(): Promise<EngineProcess> {
+    if (this.#process?.isDead === false) return this.#process;
+    this.#process = new EngineProcess(this.#engine(), { loseEvents: this.#fault?.events === "lost" });
+    await this.#process.start();
+    return this.#process;
+  }
+
+  #fireTimersAt(at: number): void {
+    this.#now = Math.max(this.#now, at);
+    this.#bus.fireTimers(at);
+  }
+
+  async #converge({ allowFailures }: SettleOptions, resyncFirst: boolean): Promise<void> {
+    await this.#drain(resyncFirst);
+    if (allowFailures) return;
+    for (let retry = 0; retry < RETRIES; retry++) {
+      const failed = this.journal.failing().filter(({ outcome }) => outcome === "failed");
+      const at = this.#bus.nextTimerAt(failed.map(({ object }) => object));
+      if (!Number.isFinite(at)) break;
+      this.#fireTimersAt(at);
+      await this.#drain(false);
+    }
+    this.journal.requireNoFailures();
+  }
+
+  /** Delivers requests until neither they nor the writes that they cause bring any more. */
+  async #drain(resyncFirst: boolean): Promise<void> {
+    const { journal } = this;
+    const since = journal.reconciles.length;
+    if (resyncFirst) await this.#requestEverything();
+    for (let requests = this.#bus.take(); requests.length > 0; requests = this.#bus.take()) {
+      const writesBefore = journal.writes.length;
+      const twice = this.#fault?.events === "duplicated";
+      for (const request of twice ? [...requests.toReversed(), ...requests] : requests) {
+        await this.#deliver(request);
+        journal.requireProgress(since);
+      }
+      if (journal.writes.length === writesBefore) continue;
+      await (await this.#running()).catchUp();
+      if (this.#fault?.events === "lost") await this.#requestEverything();
+    }
+  }
+
+  /** What resync does in the course of a period: every object, and every checkpoint, whose object may be gone. */
+  async #requestEverything(): Promise<void> {
+    const { engine } = await this.#running();
+    await resync(engine, { force: true });
+    for (const { definition } of engine.settings.handlers) {
+      for await (const checkpoint of listCheckpoints(this.#store, definition.name)) {
+        const shard = reachableShard(engine.settings, checkpoint.shard);
+        await this.#bus.publish([newRequest(engine, { ...checkpoint, shard }, "resync")]);
+      }
+    }
+  }
+
+  async #deliver(request: ReconcileRequest, redelivered = false): Promise<void> {
+    const process = await this.#running();
+    const done = await process.deliver({ request, redelivered });
+    const reports = this.#reports.splice(0);
+    if (process.isDead) return this.#deliver(request, true);
+    if (!done)
+      throw new ShardloopError("ENGINE_FAILED", `The engine could not take a request: ${this.#trouble}`);
+    for (const { handler, object, shard, outcome, causes, gauges } of reports) {
+      const { last, error } = (await readCheckpoint(this.#store, handler, object)) ?? {};
+      const entries = last?.entries ?? [];
+      this.journal.reconciles.push({
+        object,
+        shard,
+        outcome,
+        causes,
+        gauges,
+        entries,
+        error: error?.message,
+      });
+    }
+  }
+
+  #recording(cluster: Cluster): Cluster {
+    const record = async <T>(
+      type: ResourceType,
+      key: ObjectKey,
+      { verb, subresource }: Pick<Write, "verb" | "subresource">,
+      send: () => Promise<T>,
+    ): Promise<T> => {
+      await this.#territory.touch(type, key);
+      const result = await send();
+      const { namespace, name } = key;
+      const write = {
+        verb,
+        kind: type.kind,
+        name,
+        ...(namespace && { namespace }),
+        ...(subresource && { subresource }),
+      };
+      if (this.journal.writes.push(write) === this.#fault?.crashAfterWrite) await this.kill();
+      return result;
+    };
+    return overriding(cluster, {
+      patch: (type, key, body, options = {}) => {
+        const verb = options.type === "apply" ? "apply" : "patch";
+        return record(type, key, { ...options, verb }, () => cluster.patch(type, key, body, options));
+      },
+      delete: (type, key, options) =>
+        record(type, key, { verb: "delete" }, () => cluster.delete(type, key, options)),
+    });
+  }
+}

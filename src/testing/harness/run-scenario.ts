@@ -1,0 +1,67 @@
+import { messageOf, ShardloopError } from "../../kube/errors.ts";
+import type { ControlPlane } from "../control-plane.ts";
+import { Driver } from "./driver.ts";
+import { differences, type EndState, endStateOf } from "./end-state.ts";
+import { describeWrite } from "./journal.ts";
+import { Scenario, settingsFor } from "./scenario.ts";
+import { Territory } from "./territory.ts";
+import type { Fault, ScenarioOptions, Write } from "./types.ts";
+
+type Script = (t: Scenario) => Promise<void>;
+
+/**
+ * Runs a handler with the real engine, in a namespace of its own. With `faults` the script is run
+ * again for each fault, and must pass every time and leave the same objects.
+ */
+export async function runScenario(
+  plane: ControlPlane,
+  options: ScenarioOptions,
+  script: Script,
+): Promise<void> {
+  const clean = await runOnce(plane, options, script, undefined);
+  if (!options.faults) return;
+  for (const fault of faultsFor(clean.writes)) {
+    const { endState } = await runOnce(plane, options, script, fault).catch((error: unknown) => {
+      throw new ShardloopError("FAULT_NOT_SURVIVED", `With ${fault.name}: ${messageOf(error)}`, {
+        cause: error,
+      });
+    });
+    const lines = differences(clean.endState, endState).map((line) => `  ${line}`);
+    if (lines.length === 0) continue;
+    const heading = `With ${fault.name}, the cluster ends up different:`;
+    throw new ShardloopError("FAULT_NOT_SURVIVED", [heading, ...lines].join("\n"));
+  }
+}
+
+function faultsFor(writes: readonly Write[]): Fault[] {
+  return [
+    ...writes.map((write, index) => ({
+      name: `a crash after write ${index + 1} (${describeWrite(write)})`,
+      crashAfterWrite: index + 1,
+    })),
+    { name: "duplicated events", events: "duplicated" },
+    { name: "lost events", events: "lost" },
+  ];
+}
+
+async function runOnce(
+  plane: ControlPlane,
+  options: ScenarioOptions,
+  script: Script,
+  fault: Fault | undefined,
+): Promise<{ writes: readonly Write[]; endState: EndState }> {
+  const settings = settingsFor(options);
+  const territory = await Territory.create(plane.cluster);
+  const driver = new Driver(territory, settings, fault);
+  try {
+    await script(new Scenario({ plane, territory, driver }, options, fault?.name));
+    const objects = options.faults ? await territory.objects() : [];
+    const kept = objects.flatMap((object) =>
+      options.normalize ? (options.normalize(object) ?? []) : object,
+    );
+    return { writes: driver.journal.writes, endState: endStateOf(kept, territory.namespace) };
+  } finally {
+    await driver.kill();
+    await territory.clear();
+  }
+}

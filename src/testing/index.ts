@@ -1,0 +1,19 @@
+export {
+  type ApplyOptions,
+  type AuditEvent,
+  type AuditFilter,
+  type ControlPlane,
+  type ControlPlaneOptions,
+  type Manifests,
+  startControlPlane,
+} from "./control-plane.ts";
+export { runScenario } from "./harness/run-scenario.ts";
+export type { Scenario } from "./harness/scenario.ts";
+export type {
+  Planned,
+  Reconcile,
+  RecordedEvent,
+  ScenarioOptions,
+  SettleOptions,
+  Write,
+} from "./harness/types.ts";
