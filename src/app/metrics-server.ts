@@ -16,6 +16,8 @@ export interface MetricsServer {
   readonly observer: Observer;
   /** Call once the engine has started. A process that has workers passes their queues. */
   started(queues?: Queues): void;
+  /** Call when the forwarder has lost its lease, so that its last report does not stand for ever. */
+  standingBy(): void;
   /** Call when shutdown begins. */
   stopping(): void;
   close(): Promise<void>;
@@ -94,6 +96,10 @@ export async function serveMetrics(
       phase = "running";
       queues = workerQueues;
       if (queues !== undefined) metrics.expectReconciles();
+    },
+    standingBy() {
+      watches = [];
+      metrics.forgetWatches();
     },
     stopping() {
       phase = "stopping";

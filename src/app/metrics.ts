@@ -126,13 +126,17 @@ export class Metrics implements Observer {
     metrics.unsharded.set(unsharded.count);
     metrics.overlapping.set(overlapping.count);
     metrics.unsent.set(unsent);
-    metrics.watchState.reset();
-    metrics.watchContact.reset();
+    this.forgetWatches();
     for (const { handler, resource, namespace = "", state, lastContactAt } of watches) {
       const labels = { controller: handler, resource, namespace };
       metrics.watchState.set({ ...labels, state }, 1);
       if (lastContactAt !== undefined) metrics.watchContact.set(labels, lastContactAt / 1000);
     }
+  }
+
+  forgetWatches(): void {
+    this.#metrics.watchState.reset();
+    this.#metrics.watchContact.reset();
   }
 
   resynced({ requested, failing, overBudget }: ResyncReport): void {

@@ -6,13 +6,15 @@ import * as forward from "./forward.ts";
 import * as init from "./init.ts";
 import * as manifests from "./manifests.ts";
 import * as place from "./place.ts";
+import * as plan from "./plan.ts";
+import * as run from "./run.ts";
 import * as sandbox from "./sandbox.ts";
 
 // A command's module imports what is heavy inside its action, so that --help stays quick.
 const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Command): void }[]>> = {
   "Start:": [sandbox, init],
 
-  "Run:": [],
+  "Run:": [plan, run],
 
   "Deploy:": [manifests, forward],
 

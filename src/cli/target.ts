@@ -1,0 +1,105 @@
+import { type Command, Option } from "commander";
+import type { AwsTarget } from "../app/aws-operator.ts";
+import type { Backend, Operator } from "../app/operators/backend.ts";
+import type { Config } from "../config/schema.ts";
+import type { Overrides } from "../config/settings.ts";
+import type { Settings } from "../engine/settings.ts";
+import { ShardloopError, UsageError } from "../kube/errors.ts";
+import type { KubeconfigCluster } from "../kube/kubeconfig.ts";
+import { type CommonFlags, loggerFor, nonEmpty } from "./common.ts";
+
+/** Which installation a command is about. */
+export interface TargetFlags {
+  readonly stateDir: string;
+  readonly aws?: boolean;
+  readonly stage?: string;
+  readonly region?: string;
+}
+
+export interface Setup {
+  readonly config: Config;
+  readonly settings: Settings;
+}
+
+export function stateDirOption(): Option {
+  return new Option("--state-dir <dir>", "the state of `shardloop run`")
+    .argParser(nonEmpty)
+    .default(".shardloop");
+}
+
+export function watchSelectorOption(): Option {
+  return new Option("--watch-label-selector <selector>", "only the handlers' own objects that match");
+}
+
+export function addTargetFlags(command: Command): Command {
+  return command
+    .addOption(stateDirOption().conflicts("aws"))
+    .option("--aws", "use the deployed stack in place of a state directory")
+    .option("--stage <stage>", "with --aws: the stack's stage (default: aws.stage)", nonEmpty)
+    .option("--region <region>", "with --aws: the stack's region (default: aws.region)", nonEmpty)
+    .hook("preAction", () => {
+      const { aws, stage, region } = command.opts<TargetFlags>();
+      if (aws || (stage ?? region) === undefined) return;
+      throw new UsageError("FLAG_NEEDS_AWS", "--stage and --region choose a deployed stack. Add --aws.");
+    });
+}
+
+export async function loadSetup(flags: CommonFlags & Overrides): Promise<Setup> {
+  const [{ loadConfig }, { toSettings }] = await Promise.all([
+    import("../config/load.ts"),
+    import("../config/settings.ts"),
+  ]);
+  const { config, definitions } = await loadConfig(flags.config);
+  return { config, settings: toSettings(config, definitions, flags) };
+}
+
+export async function connect({ kubeconfig, context }: CommonFlags): Promise<KubeconfigCluster> {
+  const { connectKubeconfig } = await import("../kube/kubeconfig.ts");
+  return connectKubeconfig({ kubeconfig, context });
+}
+
+export async function awsTarget({ stage, region }: TargetFlags, { config }: Setup): Promise<AwsTarget> {
+  const { stackTarget } = await import("../config/aws.ts");
+  return stackTarget(config.aws, { stage, region });
+}
+
+/** Undefined if the state directory holds no store. */
+export async function openBackend(
+  flags: TargetFlags,
+  setup: Setup,
+  create = false,
+): Promise<Backend | undefined> {
+  if (flags.aws) {
+    const { openAws } = await import("../app/aws-operator.ts");
+    return openAws(setup.settings, await awsTarget(flags, setup));
+  }
+  const { openStateDir } = await import("../app/operators/backend.ts");
+  return openStateDir(flags.stateDir, { create });
+}
+
+/** Runs the work on the installation that the flags name. A mistyped directory is an error, never a new store. */
+export async function withOperator<T>(
+  flags: CommonFlags & TargetFlags,
+  work: (operator: Operator) => Promise<T>,
+  { create = false, otherwise = "" } = {},
+): Promise<T> {
+  const setup = await loadSetup(flags);
+  const backend = await openBackend(flags, setup, create);
+  if (backend === undefined) {
+    throw new ShardloopError(
+      "NO_STATE",
+      `There is no state in ${flags.stateDir}. Give the --state-dir that "shardloop run" uses, or --aws for a deployed stack.${otherwise}`,
+    );
+  }
+  try {
+    const { systemClock } = await import("../engine/clock.ts");
+    return await work({
+      ...backend,
+      settings: setup.settings,
+      clock: systemClock,
+      log: await loggerFor(flags),
+    });
+  } finally {
+    await backend.close();
+  }
+}
