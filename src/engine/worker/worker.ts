@@ -1,6 +1,7 @@
 import { describeObject, mergeKey, mergeRequests } from "../../../events/request.ts";
 import { messageOf } from "../../kube/errors.ts";
 import type { Delivery, DeliveryOutcome } from "../bus.ts";
+import { backoff, sleep } from "../clock.ts";
 import { SharedReads } from "../decision/shared-reads.ts";
 import { type Engine, newRequest, wakeWhenDue } from "../engine.ts";
 import { RateLimit } from "../rate-limit.ts";
@@ -17,6 +18,8 @@ import { MAX_HOPS, recordPass, release } from "./settle.ts";
 const MAX_PASSES = 3;
 /** Kept back from a batch's deadline, for releasing claims. */
 const WRAP_UP_MS = 2000;
+const INSIST_TRIES = 8;
+const INSIST_BACKOFF = { firstMs: 50, maxMs: 2000 };
 
 export interface BatchOptions {
   /** Epoch milliseconds by which the batch must be finished. */
@@ -142,13 +145,28 @@ export class Worker {
     }
   }
 
+  /** For the calls whose failure no redelivery makes good, or only after the claim has expired. */
+  async #insist<T>(deadline: number | undefined, call: () => Promise<T>): Promise<T> {
+    const { clock } = this.#engine;
+    for (let failures = 1; ; failures++) {
+      try {
+        return await call();
+      } catch (error) {
+        const delayMs = backoff(clock, failures, INSIST_BACKOFF);
+        if (failures === INSIST_TRIES || clock.now() + delayMs >= (deadline ?? Number.POSITIVE_INFINITY)) throw error;
+        await sleep(clock, delayMs);
+      }
+    }
+  }
+
   /** Reconciles until nothing is pending, then gives up the claim and sets off whatever comes next. */
   async #hold(job: Job, claimed: Revised<Checkpoint>, deadline: number | undefined): Promise<void> {
     const { engine, address, claimant, hops } = job;
     const key = checkpointKey(address.handler, address.object);
     let held: Revised<Checkpoint> | undefined = claimed;
     for (let passes = 1; held?.value.claim !== undefined; passes++) {
-      const checkpoint: Checkpoint = held.value;
+      const known: Revised<Checkpoint> = held;
+const checkpoint = known.value;
       const startedAt = engine.clock.now();
       engine.observer.reconcileStarted?.(address.handler, address.shard);
       const result = await new Pass({ ...job, checkpoint }).run(held.value.claim.expiresAt - CLAIM_MARGIN_MS);
@@ -159,19 +177,14 @@ export class Worker {
       const again =
         timeoutMs === undefined ? undefined : { ...claimant, timeoutMs, token: engine.clock.token() };
       const token: string = held.value.claim.token;
-      const settled: Updated<Checkpoint, "kept" | "lost"> = await updateRecord(
-        engine,
-        key,
-        (current) => settle(current, token, { result, summary, job, again }),
-        held,
-      );
+      const settled: Updated<Checkpoint, "kept" | "lost"> = await this.#insist(deadline, () => updateRecord(engine, key, (current) => settle(current, token, { result, summary, job, again }), known));
       if (settled.result === "lost") {
         // This worker may have written over its successor's work.
         engine.log.warn(
           { handler: address.handler, object: describeObject(address.object) },
           "lost the claim; requesting it again",
         );
-        return engine.bus.publish([newRequest(engine, address, "lost-claim")]);
+        return this.#insist(deadline, () => engine.bus.publish([newRequest(engine, address, "lost-claim")]));
       }
       held = settled.stored;
     }
