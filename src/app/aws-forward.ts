@@ -11,6 +11,9 @@ const WRAP_UP_MS = 20_000;
 /** A holder with less than this left gets a successor. Two of the minutely invocations fall within it. */
 const OVERLAP_MS = 150_000;
 
+/** Logged once changes are being published. */
+export const FORWARDING = "holding the lease and forwarding changes";
+
 const tenureSchema = z.object({ endsAt: z.number(), config: z.string() });
 
 /** The config of the invocation whose lease has this `endsAt`. */
@@ -37,7 +40,7 @@ export async function runForwarder(
   const { store, bus, lost } = guardAgainstMissingBus(engine, events);
   const forwarder = new Forwarder({ ...engine, store, bus }, options);
   void forwarder.active.then(() => {
-    engine.log.info({}, "holding the lease and forwarding changes");
+    engine.log.info({}, FORWARDING);
     return onActive?.();
   });
   const outcome = await forwarder.run(AbortSignal.any([stop, lost]));

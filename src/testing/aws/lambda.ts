@@ -71,6 +71,7 @@ export class LocalFunction {
   /** Output and finished invocations, oldest first. Only the latest 10,000 or so of each are kept. */
   readonly lines: string[] = [];
   readonly invocations: Invocation[] = [];
+  onLine: (line: string) => void = () => {};
   readonly #instances = new Set<ChildProcess>();
   readonly #idle = new Set<ChildProcess>();
 
@@ -110,6 +111,11 @@ export class LocalFunction {
     );
   }
 
+  #print(line: string): void {
+    keep(this.lines, line);
+    this.onLine(line);
+  }
+
   #start(): ChildProcess {
     const { name, node, directory, handler, env } = this.spec;
     const instance = spawn(node, ["--input-type=module", "--eval", RUNTIME], {
@@ -120,11 +126,11 @@ export class LocalFunction {
       env: { ...env, _HANDLER: handler, AWS_LAMBDA_FUNCTION_NAME: name, LAMBDA_TASK_ROOT: directory },
     });
     for (const input of [instance.stdout, instance.stderr]) {
-      if (input) createInterface({ input }).on("line", (line) => keep(this.lines, line));
+      if (input) createInterface({ input }).on("line", (line) => this.#print(line));
     }
     this.#instances.add(instance);
     return instance
-      .on("error", (error) => keep(this.lines, error.message))
+      .on("error", (error) => this.#print(error.message))
       .on("exit", () => this.#idle.delete(instance))
       .on("close", () => this.#instances.delete(instance));
   }
