@@ -24,12 +24,14 @@ const MAX_WRITES = 3;
 const TRUCE_MS = 86_400_000;
 /** Nothing announces that a rollout has stalled, or that another workload's no longer is. */
 const POLL_MS = 30_000;
+/** As many names as always fit in a slot's note. */
+const MAX_NOTED_RULES = 28;
 
 /** Kept in the store, because whoever reverts the template may drop the annotation with it. */
 export const stateSchema = z.object({ digest: z.string(), writes: z.int(), lastWriteAt: z.number() });
 export type State = z.output<typeof stateSchema>;
 
-type Situation = Pick<Context<Options, State>, "options" | "state" | "now" | "slots">;
+type Situation = Pick<Context<Options, State>, "options" | "state" | "now" | "slots" | "dryRun">;
 
 export interface Decision extends Result<State> {
   /** A pod spec that is about to roll out, or is stuck: worth checking against the nodes. */
@@ -148,11 +150,17 @@ export function decide(workload: Workload, rules: readonly Rule[], situation: Si
   if (halt !== undefined) return { state, requeueAfter: POLL_MS, notes: [wait(workload, halt)] };
 
   const rolls = rolloutOf(workload) !== undefined;
-  const note: SlotNote = { rules: names, digest, updated: 0, since: now, stuck: false };
+  const note: SlotNote = {
+    rules: names.slice(0, MAX_NOTED_RULES),
+    digest,
+    updated: 0,
+    since: now,
+    stuck: false,
+  };
   const earlierWrites = state !== undefined && now - state.lastWriteAt < TRUCE_MS ? state.writes : 0;
   return {
     actions: [rewrite(workload, change, names, rolls || !isEmpty(change.record.added))],
-    state: { digest, writes: earlierWrites + 1, lastWriteAt: now },
+    state: situation.dryRun ? state : { digest, writes: earlierWrites + 1, lastWriteAt: now },
     inDoubt: change.spec,
     ...(rolls && { slot: { note }, requeueAfter: Math.min(POLL_MS, situation.options.rolloutTimeout) }),
   };

@@ -57,7 +57,9 @@ export default defineHandler({
   },
 
   release(workload, context) {
-    const { inDoubt: _, ...result } = decide(workload, [], context);
+    // A halted rule holds up no release. The limit on rollouts still does.
+    const slots = { ...context.slots, others: [] };
+    const { inDoubt: _, ...result } = decide(workload, [], { ...context, slots });
     return result;
   },
 });
