@@ -2,7 +2,8 @@
 #   docker build -t IMAGE .
 #   docker build -t IMAGE -f node_modules/shardloop/Dockerfile .
 # It holds the project's handlers. The config comes from a ConfigMap.
-FROM node:24-slim AS build
+# The full image has git, which a dependency on a git URL needs.
+FROM node:24 AS build
 WORKDIR /app
 COPY . .
 RUN npm ci && npm prune --omit=dev --ignore-scripts

@@ -23,6 +23,15 @@ export function toInstallation(loaded: LoadedConfig, flags?: Partial<StackTarget
     );
   }
   const target = stackTarget(aws, flags);
+  const regional = { "aws.kmsKeyArn": aws.kmsKeyArn, "aws.alarms.topicArn": aws.alarms.topicArn };
+  for (const [key, arn] of Object.entries(regional)) {
+    const region = arn?.split(":")[3] ?? target.region;
+    if (region === target.region) continue;
+    throw new UsageError(
+      "REGION_MISMATCH",
+      `${path}: ${key} is in ${region}, and the stack in ${target.region}. Set aws.region, or name one in the stack's region.`,
+    );
+  }
   const names = stackNames(config.cluster.name, target.stage);
   return { ...loaded, ...target, names, settings: toSettings(config, definitions) };
 }

@@ -1,0 +1,221 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the variables of osls and IAM
+import { execFile } from "node:child_process";
+import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { unzipSync } from "fflate";
+import { beforeAll, describe, expect, it } from "vitest";
+import { bundleFunction, zipBundle } from "../../infra/bundle.ts";
+import { type PackagedStack, packageStack } from "../../infra/package.ts";
+import { checkSize } from "../../infra/template/index.ts";
+import { cfnLint, node24 } from "../../src/testing/aws/programs.ts";
+import { findProgram } from "../../src/testing/programs/find.ts";
+import { projectRoot } from "../support/cli.ts";
+import {
+  archiver,
+  BOUNDARY,
+  install,
+  KEY,
+  newDirectory,
+  ofType,
+  shardsNamed,
+  VPC,
+  writeConfig,
+} from "./support.ts";
+
+const run = promisify(execFile);
+
+/** Each of these would be replaced by osls or CloudFormation, or break out of a string, if it were not text. */
+const TRICKY_TEXT = '${env:HOME} `${x}` "\\ </script> \u2028';
+const HOME_FOLDER = "arn:aws:s3:::archive/${aws:username}/*";
+
+const everything = {
+  cluster: { name: `9-${"long-".repeat(12)}x` },
+  limits: { reconcileTimeout: "10m" },
+  shards: [
+    { name: "a-b", selector: "s=1", concurrency: 1 },
+    { name: "ab", selector: "s=2", concurrency: 1000 },
+    { name: `a${"-".repeat(61)}b` },
+  ],
+  handlers: { "./archiver.ts": { note: TRICKY_TEXT, buckets: [HOME_FOLDER] } },
+  aws: {
+    eks: { name: "Prod_EU" },
+    vpc: VPC,
+    kmsKeyArn: KEY,
+    permissionsBoundary: BOUNDARY,
+    logRetentionDays: 7,
+    alarms: { emails: ["on-call@example.com"] },
+    tags: { team: "platform" },
+  },
+  forwarder: { runIn: "cluster" },
+};
+
+/** A user's project with the repository's own serverless.yml, extended, and shardloop as a dependency. */
+async function packageProject(): Promise<PackagedStack> {
+  const cwd = newDirectory();
+  writeConfig(everything, cwd);
+  copyFileSync(archiver, join(cwd, "archiver.ts"));
+  const extension = "resources: { extensions: { Table: { Properties: { TableClass: STANDARD } } } }\n";
+  writeFileSync(
+    join(cwd, "serverless.yml"),
+    readFileSync(join(projectRoot, "serverless.yml"), "utf8") + extension,
+  );
+  mkdirSync(join(cwd, "node_modules"));
+  symlinkSync(projectRoot, join(cwd, "node_modules", "shardloop"));
+  const osls = join(projectRoot, "node_modules", ".bin", "osls");
+  const env = { ...process.env, SHARDLOOP_CONFIG: undefined };
+  await run(osls, ["package", "--stage", "Blue-Green", "--region", "eu-west-1"], { cwd, env });
+  return {
+    templatePath: join(cwd, ".serverless", "cloudformation-template-update-stack.json"),
+    zipPath: (kind) => join(cwd, ".serverless", `${kind}.zip`),
+  };
+}
+
+function codeOf(files: Readonly<Record<string, Uint8Array>>): string {
+  return Buffer.concat(Object.values(files)).toString();
+}
+
+let stacks: PackagedStack[];
+let starter: any;
+let odd: any;
+
+beforeAll(async () => {
+  const config = join(projectRoot, "shardloop.yaml");
+  stacks = await Promise.all([
+    packageStack({ config, outDir: newDirectory(), stage: "Blue-Green" }),
+    packageProject(),
+  ]);
+  [starter, odd] = stacks.map(({ templatePath }) => JSON.parse(readFileSync(templatePath, "utf8")));
+});
+
+describe("the packaged template", () => {
+  it("passes cfn-lint without a warning", async () => {
+    const args = ["--regions", "eu-west-1", "--template", ...stacks.map(({ templatePath }) => templatePath)];
+    const result = await run(await findProgram(cfnLint), args).catch((error) => error);
+    expect(result).toEqual({ stdout: "", stderr: "" });
+  });
+
+  it("shares no name with another cluster's stack of the same stage, and repeats none", () => {
+    const keys = [
+      "Name",
+      "QueueName",
+      "FunctionName",
+      "RoleName",
+      "TableName",
+      "TopicName",
+      "AlarmName",
+      "LogGroupName",
+    ];
+    const names = [starter, odd].flatMap(({ Resources, Outputs }) => [
+      ...Object.values<any>(Outputs).map(({ Export }) => `export ${Export.Name}`),
+      ...Object.values<any>(Resources).flatMap(({ Type, Properties }) =>
+        keys.filter((key) => typeof Properties[key] === "string").map((key) => `${Type} ${Properties[key]}`),
+      ),
+      Resources.ResyncLambdaFunction.Properties.Code.S3Key.split("/")[0],
+    ]);
+    expect(names.length).toBeGreaterThan(70);
+    expect(names.filter((name, index) => names.indexOf(name) !== index)).toEqual([]);
+  });
+
+  it("feeds each worker from its own queue, within Lambda's rules", () => {
+    const sources = Object.values(ofType(odd, "AWS::Lambda::EventSourceMapping"));
+    expect(sources.map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency)).toEqual([2, 1000, 10]);
+    for (const source of sources) {
+      const [queueId] = source.EventSourceArn["Fn::GetAtt"];
+      const worker = odd.Resources[source.FunctionName["Fn::GetAtt"][0]].Properties;
+      expect(source.FunctionResponseTypes).toEqual(["ReportBatchItemFailures"]);
+      expect(worker).toMatchObject({
+        RecursiveLoop: "Allow",
+        Runtime: "nodejs24.x",
+        Architectures: ["arm64"],
+      });
+      expect(worker.Environment.Variables.SHARDLOOP_QUEUE_URL).toEqual({ Ref: queueId });
+      expect(worker.Timeout).toBeGreaterThan(600);
+      expect(odd.Resources[queueId].Properties.VisibilityTimeout).toBe(6 * worker.Timeout);
+    }
+  });
+
+  it("updates no function before every rule and its own access entry exist", () => {
+    const rules = ["ShardShard1Rule", "ShardShard2Rule", "ShardDefaultRule"];
+    for (const id of ["ReconcileShard1", "Resync", "Forward"]) {
+      expect(starter.Resources[`${id}LambdaFunction`].DependsOn).toEqual(
+        expect.arrayContaining([...rules, "Table", `${id}AccessEntry`]),
+      );
+    }
+  });
+
+  it("schedules the forwarder only when it runs in Lambda", () => {
+    const scheduled = (template: any) =>
+      Object.values(ofType(template, "AWS::Events::Rule"))
+        .filter((rule) => rule.ScheduleExpression === "rate(1 minute)")
+        .map((rule) => rule.Targets[0].Arn["Fn::GetAtt"][0]);
+    expect(scheduled(starter)).toEqual(["ResyncLambdaFunction", "ForwardLambdaFunction"]);
+    expect(scheduled(odd)).toEqual(["ResyncLambdaFunction"]);
+  });
+
+  it("puts every function in the VPC, and keeps and encrypts its logs as configured", () => {
+    const VpcConfig = { SubnetIds: VPC.subnetIds, SecurityGroupIds: VPC.securityGroupIds };
+    const logs = { RetentionInDays: 7, KmsKeyId: KEY };
+    expect(Object.values(ofType(odd, "AWS::Lambda::Function"))).toMatchObject(Array(4).fill({ VpcConfig }));
+    expect(Object.values(ofType(odd, "AWS::Logs::LogGroup"))).toMatchObject(Array(4).fill(logs));
+  });
+
+  it("keeps a handler's IAM variable, and takes the extensions of serverless.yml", () => {
+    expect(JSON.stringify(odd.Resources.ReconcileAbRole)).toContain(`"Resource":["${HOME_FOLDER}"]`);
+    expect(odd.Resources.Table.Properties.TableClass).toBe("STANDARD");
+  });
+
+  it("says how many shards fit in a stack", async () => {
+    // The starter's template, grown by copies of its first shard.
+    const grown = async (shards: number) => {
+      const Resources = { ...starter.Resources };
+      const names = Array.from({ length: shards - 3 }, (_, index) => `shard1${index}`);
+      for (const id of Object.keys(starter.Resources).filter((key) => key.includes("Shard1"))) {
+        for (const name of names) Resources[id.replaceAll("Shard1", name.replace("s", "S"))] = {};
+      }
+      const installation = await install({ shards: shardsNamed("shard1", "shard2", "default", ...names) });
+      checkSize({ Resources, Outputs: {} }, installation);
+    };
+    await grown(39);
+    await expect(grown(40)).rejects.toThrow(/40 shards make 50\d resources.*at most 39 shards/);
+    await expect(grown(256)).rejects.toThrow("at most 39 shards");
+  });
+});
+
+describe("a bundle", () => {
+  it("holds the listed handlers and no others", () => {
+    const [ofStarter, ofOdd] = stacks.map((stack) =>
+      codeOf(unzipSync(readFileSync(stack.zipPath("reconcile")))),
+    );
+    const marks = ["flagger.app", "the archiver is done", "flink.apache.org", "quota.openshift.io"];
+    expect(marks.filter((mark) => ofStarter!.includes(mark))).toEqual(["flagger.app"]);
+    expect(marks.filter((mark) => ofOdd!.includes(mark))).toEqual(["the archiver is done"]);
+  });
+
+  it("loads on Node 24 with nothing beside it", async () => {
+    const cwd = newDirectory();
+    for (const [name, bytes] of Object.entries(unzipSync(readFileSync(stacks[1]!.zipPath("resync"))))) {
+      writeFileSync(join(cwd, name), bytes);
+    }
+    const env = { ...process.env, ...odd.Resources.ResyncLambdaFunction.Properties.Environment.Variables };
+    const script = "import('./index.mjs').then(({ handler }) => console.log(typeof handler))";
+    expect((await run(await findProgram(node24), ["-e", script], { cwd, env })).stdout).toBe("function\n");
+  });
+
+  it("has kubeconfig support only when a secret is configured, and the same bytes each time", async () => {
+    const installation = await install({ aws: { kubeconfigSecret: "prod" } });
+    const [first, second] = [
+      await bundleFunction(installation, "resync"),
+      await bundleFunction(installation, "resync"),
+    ];
+    expect(codeOf(first)).toContain("current-context");
+    expect(codeOf(unzipSync(readFileSync(stacks[0]!.zipPath("resync"))))).not.toContain("current-context");
+    expect(Buffer.compare(zipBundle(first), zipBundle(second))).toBe(0);
+  });
+});
+
+it("reports a mistake in the config as its place and remedy, without a stack trace", async () => {
+  const config = writeConfig({ aws: { stag: "prod" } });
+  const error = await packageStack({ config, outDir: newDirectory() }).catch((thrown) => thrown);
+  expect(error.message).toMatch(/^\S*shardloop\.yaml:1:\d+.*aws\.stag.*"stage"\?$/);
+});
