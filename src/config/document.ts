@@ -13,6 +13,7 @@ import {
   type YAMLMap,
 } from "yaml";
 import { MAX_CONFIG_DEPTH, MAX_CONFIG_VALUES } from "./limits.ts";
+import { pastingSlipIn } from "./pasting-slips.ts";
 import { ConfigError, type KeyPath, type Position, type Problem, suggest } from "./problems.ts";
 
 export interface ConfigDocument {
@@ -48,10 +49,10 @@ const SYNTAX_REMEDIES: Partial<Record<YAMLError["code"], string>> = {
   MULTILINE_IMPLICIT_KEY: 'Check the indentation, and that each key has ": " after it',
 };
 
-function syntaxMessage({ code, message, pos }: YAMLError, text: string): string {
-  const found = text.slice(pos[0], pos[0] + 3);
-  if (found === "```") return "This is a Markdown fence. Remove it, and the one that closes it";
-  if (/^\/[/*]/.test(found)) return "YAML and JSON have no such comment. Start it with #, or remove it";
+function syntaxMessage({ code, message, pos: [offset] }: YAMLError, text: string): string {
+  const [line = ""] = text.slice(text.lastIndexOf("\n", offset - 1) + 1).split("\n", 1);
+  const slip = pastingSlipIn(line);
+  if (slip !== undefined) return slip;
   if (code === "RESOURCE_EXHAUSTION") return TOO_DEEP;
   return `${message}. ${SYNTAX_REMEDIES[code] ?? "Check the indentation, quotes and brackets here"}`;
 }
@@ -108,13 +109,8 @@ class Expander {
     if (typeof value === "string" && value.includes("\uFFFD")) {
       this.#report(node, path, "This text is not valid UTF-8. Save the config as UTF-8");
     }
-    if (node.type === "PLAIN" && /[\u00a0\u200b\u3000]/.test(node.source ?? "")) {
-      this.#refuse(
-        node,
-        "This has a no-break or other special space, as pasted text may. Retype its spaces",
-        path,
-      );
-    }
+    const slip = node.type === "PLAIN" ? pastingSlipIn(node.source ?? "") : undefined;
+    if (slip !== undefined) this.#refuse(node, slip, path);
     if (typeof value === "number" && !Number.isFinite(value)) {
       this.#refuse(node, `${node.source} is not a finite number. Write one`, path);
     }

@@ -107,6 +107,8 @@ describe("a config error", () => {
     ["", "c.yaml:1:1: handlers: No handler is listed."],
     ["handlers:", "No handler is listed."],
     ["handlers: {}", "No handler is listed."],
+    ['// prod\n{"handlers":{}}', "YAML and JSON have no such comment."],
+    ["handlers:\u00a0{}\nmode: observe", "no-break or other special space"],
     ["- a", "A config is keys with values."],
     ["handlers: [hpa-cleanup]", "handlers: Found a list."],
     ["handlers: { hpa-cleanup: false }", "handlers.hpa-cleanup: Found false."],

@@ -11,8 +11,8 @@ import {
 import { AUTOSCALER_KINDS, type Autoscaler, type Canary, PRIMARY_SUFFIX, ScaledObject } from "./kinds.ts";
 import { originOf, owningCanary } from "./origin.ts";
 
-/** A search put off by this long is shared with those of the Canaries that changed meanwhile. */
-const SEARCH_DELAY_MS = 2000;
+/** Searches are put off to the next multiple of this, so that Canaries edited meanwhile share one list. */
+const SEARCH_GRID_MS = 5000;
 
 export const stateSchema = z.object({
   /** Of the Canary, when it was last judged. */
@@ -79,7 +79,7 @@ function searchTime(
   if (parts !== undefined) return state.searchAt;
   // An edit of the Canary orphans an autoscaler that is known already, so that goes first.
   const edited = state.generation !== canary.metadata.generation;
-  return edited && !dryRun ? (state.searchAt ?? now + SEARCH_DELAY_MS) : now;
+  return edited && !dryRun ? (state.searchAt ?? now - (now % SEARCH_GRID_MS) + SEARCH_GRID_MS) : now;
 }
 
 export interface Found extends Pick<State, "known" | "searchAt"> {
