@@ -12,6 +12,7 @@ import type { Settings } from "../engine/settings.ts";
 import type { Cluster } from "../kube/cluster.ts";
 import { FunctionCluster } from "./aws-cluster.ts";
 import { variable } from "./aws-environment.ts";
+import type { Check } from "./checks.ts";
 
 /** What a bundle's generated entry hands to `createHandler`. */
 export interface Deployment {
@@ -32,7 +33,7 @@ export interface Host {
 export interface SelfCheck {
   /** The fingerprint of the deployed config. */
   readonly config: string;
-  readonly checks: readonly object[];
+  readonly checks: readonly Check[];
 }
 
 /** Makes no call, so that a cold start cannot fail on the network. */

@@ -3,7 +3,6 @@ import { loadConfig } from "../config/load.ts";
 import { toSettings } from "../config/settings.ts";
 import { sleep, systemClock } from "../engine/clock.ts";
 import type { Engine } from "../engine/engine.ts";
-import { buildReport } from "../engine/forwarder/report.ts";
 import type { Logger } from "../engine/observer.ts";
 import { bindCluster } from "../engine/records/identity.ts";
 import { connectKubeconfig } from "../kube/kubeconfig.ts";
@@ -52,8 +51,7 @@ export async function runReplica(options: ReplicaOptions, stop: AbortSignal): Pr
     while (!stop.aborted) {
       log.info({ ...target }, "standing by for the lease");
       await runForwarder({ engine, events }, { takeOver: "when-free" }, stop);
-      // Otherwise the probes would go on judging watches that have ended.
-      observer.forwarderReported?.(buildReport(engine, [], 0));
+      metrics?.standingBy();
       await sleep(engine.clock, RESTART_MS, stop);
     }
   } finally {

@@ -1,7 +1,45 @@
-import { checkCluster } from "../engine/records/identity.ts";
+import type { FunctionKind } from "../backends/aws/names.ts";
+import { readLease } from "../engine/records/lease.ts";
 import type { Host } from "./aws-host.ts";
+import { attempt, type Check } from "./checks.ts";
+import { checkCluster, type Patient } from "./doctor.ts";
+import { checkGrants } from "./doctor-permissions.ts";
+import { engineGrants, handlerGrants, READS } from "./grants.ts";
+import { requireConnection } from "./preflight.ts";
 
-export async function checkFromInside(host: Host, _kind: string, _deadline: number): Promise<object[]> {
-  await Promise.all([host.events.assertExists(), checkCluster(host.engine)]);
-  return [{ name: "access", status: "ok", detail: "It reaches the bus, the table and the cluster" }];
+const LONGEST_MS = 45_000;
+const ANSWER_MS = 3000;
+
+/** The forwarder and resync only read whole objects. */
+async function checkReading(patient: Patient): Promise<Check> {
+  const { settings, cluster, signal } = patient;
+  await requireConnection(cluster, signal);
+  const grants = [
+    ...engineGrants(),
+    ...settings.handlers.flatMap((handler) => handlerGrants(handler, settings)),
+  ];
+  const reads = grants.filter(({ verb, resource }) => READS.includes(verb) && !resource.includes("/"));
+  return checkGrants("permissions", reads, patient);
+}
+
+/** What a function finds with its own role and network. It changes nothing and never rejects. */
+export async function checkFromInside(host: Host, kind: FunctionKind, deadline: number): Promise<Check[]> {
+  const { settings, store, clock } = host.engine;
+  const signal = AbortSignal.timeout(Math.max(Math.min(deadline - clock.now() - ANSWER_MS, LONGEST_MS), 0));
+  const reaches = (name: string, call: () => Promise<unknown>): Promise<Check[]> =>
+    attempt(name, async () => {
+      await call();
+      return { name, status: "ok", detail: "The function's role and network reach it" };
+    });
+  const checks = await Promise.all([
+    reaches("bus access", () => host.events.assertExists()),
+    reaches("table access", () => readLease(store)),
+    attempt("connection", async () => {
+      // Afresh, so that a secret which has just been mended is seen.
+      await host.cluster.close();
+      const patient = { settings, store, signal, cluster: await host.cluster.connected() };
+      return kind === "reconcile" ? checkCluster(patient) : checkReading(patient);
+    }),
+  ]);
+  return checks.flat();
 }

@@ -49,7 +49,10 @@ export const awsRunner: Runner = {
     const clusterName = loaded.config.cluster.name;
     const names = stackNames(clusterName, TARGET.stage);
     const [forward, resync] = [stack.function(names.forward), stack.function(names.resync)];
-    const schedule = setInterval(() => void Promise.all([forward.invoke({}), resync.invoke({})]), SCHEDULE_MS);
+    const schedule = setInterval(
+      () => void Promise.all([forward.invoke({}), resync.invoke({})]),
+      SCHEDULE_MS,
+    );
     defer(() => clearInterval(schedule));
     stack.startPolling();
     void forward.invoke({});
@@ -63,7 +66,10 @@ export const awsRunner: Runner = {
     defer(close);
     await until("a first look at every object", async () => {
       const depths = await Promise.all(loaded.config.shards.map(({ name }) => queues.depth(name)));
-      return stack.functions.some(({ invocations }) => invocations.length > 0) && depths.every(({ backlog }) => backlog === 0);
+      return (
+        stack.functions.some(({ invocations }) => invocations.length > 0) &&
+        depths.every(({ backlog }) => backlog === 0)
+      );
     });
     return { flags: ["--aws"], env: moto.env };
   },

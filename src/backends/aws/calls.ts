@@ -27,7 +27,7 @@ export function clientConfig(options: ClientOptions): ClientConfig {
 
 const DIAGNOSES: readonly { matches: RegExp; code: string; remedy: (action: string) => string }[] = [
   {
-    matches: /^(ResourceNotFound|QueueDoesNotExist)/,
+    matches: /^(ResourceNotFound|TableNotFound|QueueDoesNotExist)/,
     code: "AWS_NOT_FOUND",
     remedy: () => "Check the cluster's name, the stage, the region and the account, or deploy the stack.",
   },
