@@ -1,8 +1,10 @@
 import { describe, expect, it } from "vitest";
-import { PersistentVolumeClaim, Pod, Service } from "../../src/api/index.ts";
+import { ApiError, PersistentVolumeClaim, Pod, Service } from "../../src/api/index.ts";
 import { chargeFingerprint, chargeOf } from "../../src/handlers/quota-usage/charge.ts";
 import { readingsOf } from "../../src/handlers/quota-usage/meters.ts";
+import { recount } from "../../src/handlers/quota-usage/recount.ts";
 import { printUsage } from "../../src/handlers/quota-usage/usage.ts";
+import { summarizeUsage } from "../../src/handlers/quota-usage/watching.ts";
 import { aClaim, aContainer, aPod, aService, GPU, roomy, selecting } from "./fixtures.ts";
 
 const NOW = Date.parse("2030-01-01T00:00:00Z");
@@ -187,6 +189,30 @@ describe("a quota's names", () => {
   ])("$names read $needs", ({ names, scopes, needs }) => {
     const { readings } = readingsOf({ hard: roomy(...names), scopes });
     expect(Object.fromEntries(readings.map((r) => [r.meter.resource.plural, r.needs]))).toEqual(needs);
+  });
+
+  it("never ask for the body of a Secret, in a list or in a watch", async () => {
+    const spec = { hard: roomy("secrets", "count/secrets") };
+    const cluster: any = { metadataPages: () => [[{ metadata: {} }, { metadata: {} }], [{ metadata: {} }]] };
+    const { used } = await recount(spec, "a", undefined, { cluster, now: NOW });
+    expect(used).toEqual({ secrets: "3", "count/secrets": "3" });
+    expect(summarizeUsage(spec).resources).toEqual([{ group: "", plural: "secrets", metadataOnly: true }]);
+  });
+
+  it("keep their values when a later page of their list fails", async () => {
+    const cluster: any = {
+      async *metadataPages({ plural }: any) {
+        yield [{ metadata: {} }];
+        if (plural === "secrets") throw new ApiError(410, "expired");
+      },
+    };
+    const before = { secrets: "700", services: "5", dropped: "1" };
+    expect(await recount({ hard: roomy("secrets", "services") }, "a", before, { cluster, now: NOW })).toEqual(
+      {
+        used: { secrets: "700", services: "1" },
+        gaps: [{ names: ["secrets"], reason: "counting secrets failed: expired", retry: true }],
+      },
+    );
   });
 
   it("that nothing counts are set apart", () => {

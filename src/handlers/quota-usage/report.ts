@@ -1,4 +1,4 @@
-import { type KubeObject, type Note, type Result, warn } from "../../api/index.ts";
+import { type KubeObject, type Note, type Result, wait, warn } from "../../api/index.ts";
 import type { Gap } from "./recount.ts";
 import { changedNames, type ResourceList } from "./usage.ts";
 
@@ -33,6 +33,13 @@ export function describeUsage(
   names = Object.keys(hard),
 ): string {
   return listOf(names.map((name) => `${name} ${used?.[name] ?? "unknown"} of ${hard[name]}`)) || "no limits";
+}
+
+export function chargeEnding(quota: KubeObject, at: number | undefined): Note[] {
+  if (at === undefined) return [];
+  return [
+    wait(quota, `a terminating pod is charged until it is gone, or until ${new Date(at - 1).toISOString()}`),
+  ];
 }
 
 /** A warning for each reason that names went uncounted, and a failure if a retry may help. */

@@ -11,7 +11,14 @@ import {
 } from "../../api/index.ts";
 import { countingPermissions, quotaOptions } from "../quota-usage/access.ts";
 import { earliest, recount } from "../quota-usage/recount.ts";
-import { describeChanges, describeFields, describeUsage, listOf, reportGaps } from "../quota-usage/report.ts";
+import {
+  chargeEnding,
+  describeChanges,
+  describeFields,
+  describeUsage,
+  listOf,
+  reportGaps,
+} from "../quota-usage/report.ts";
 import { namesAbove, type ResourceList } from "../quota-usage/usage.ts";
 import { summarizeUsage, type UsageSummary, watchUsage } from "../quota-usage/watching.ts";
 import { decide, stateSchema } from "./decide.ts";
@@ -67,6 +74,7 @@ export default defineHandler({
     } else if (actions.length === 0) {
       notes.push(keep(quota, `up to date: ${describeUsage(used, hard)}`));
     }
+    notes.push(...chargeEnding(quota, counted.changesAt));
     const due = earliest(counted.changesAt, state?.heldUntil, state?.recheckAt);
     return {
       actions,

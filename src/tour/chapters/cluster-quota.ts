@@ -39,7 +39,7 @@ async function play({ cluster, repair, say, until }: Stage): Promise<void> {
 
 export const chapter: Chapter = {
   handler: "cluster-quota",
-  title: "adds up one quota over many namespaces",
+  title: "Add up one quota over many namespaces",
   async prepare(stage) {
     await stage.load("crds/clusterresourcequotas.yaml");
     await stage.load("cluster-quota/team.yaml");

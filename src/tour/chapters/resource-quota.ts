@@ -45,7 +45,7 @@ async function play({ cluster, repair, say, until }: Stage): Promise<void> {
 
 export const chapter: Chapter = {
   handler: "resource-quota",
-  title: "keeps the usage of ResourceQuotas true",
+  title: "Keep the usage of ResourceQuotas true",
   async prepare(stage) {
     await stage.load("resource-quota/batch.yaml");
     return { options: {}, play: () => play(stage) };
