@@ -110,7 +110,7 @@ export class Forwarder {
       } catch (error) {
         this.#tolerate(error, "could not take the lease");
       }
-      await sleep(clock, Math.min(this.#heartbeatMs, 2000), stop);
+      await sleep(clock, this.#heartbeatMs / 2, stop);
     }
     return undefined;
   }

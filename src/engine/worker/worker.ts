@@ -153,7 +153,8 @@ export class Worker {
         return await call();
       } catch (error) {
         const delayMs = backoff(clock, failures, INSIST_BACKOFF);
-        if (failures === INSIST_TRIES || clock.now() + delayMs >= (deadline ?? Number.POSITIVE_INFINITY)) throw error;
+        if (failures === INSIST_TRIES || clock.now() + delayMs >= (deadline ?? Number.POSITIVE_INFINITY))
+          throw error;
         await sleep(clock, delayMs);
       }
     }
@@ -166,7 +167,7 @@ export class Worker {
     let held: Revised<Checkpoint> | undefined = claimed;
     for (let passes = 1; held?.value.claim !== undefined; passes++) {
       const known: Revised<Checkpoint> = held;
-const checkpoint = known.value;
+      const checkpoint = known.value;
       const startedAt = engine.clock.now();
       engine.observer.reconcileStarted?.(address.handler, address.shard);
       const result = await new Pass({ ...job, checkpoint }).run(held.value.claim.expiresAt - CLAIM_MARGIN_MS);
@@ -177,7 +178,14 @@ const checkpoint = known.value;
       const again =
         timeoutMs === undefined ? undefined : { ...claimant, timeoutMs, token: engine.clock.token() };
       const token: string = held.value.claim.token;
-      const settled: Updated<Checkpoint, "kept" | "lost"> = await this.#insist(deadline, () => updateRecord(engine, key, (current) => settle(current, token, { result, summary, job, again }), known));
+      const settled: Updated<Checkpoint, "kept" | "lost"> = await this.#insist(deadline, () =>
+        updateRecord(
+          engine,
+          key,
+          (current) => settle(current, token, { result, summary, job, again }),
+          known,
+        ),
+      );
       if (settled.result === "lost") {
         // This worker may have written over its successor's work.
         engine.log.warn(

@@ -1,0 +1,161 @@
+/** One rule of the engine, broken by one edit. The simulation must notice each. */
+export interface Mutation {
+  broken: string;
+  file: string;
+  find: string;
+  replace: string;
+  /** The promise that the simulation finds broken. */
+  caughtAs: RegExp;
+}
+
+const edit = (broken: string, file: string, find: string, replace: string, caughtAs: RegExp): Mutation => ({
+  broken,
+  file,
+  find,
+  replace,
+  caughtAs,
+});
+
+export const mutations: Mutation[] = [
+  edit(
+    "1: merging parts is not a union",
+    "events/request.ts",
+    "boundedParts([...a, ...b])",
+    "boundedParts(b)",
+    /^convergence/,
+  ),
+  edit(
+    "2: a change of mapping skips the old target",
+    "src/engine/forwarder/related-sink.ts",
+    "if (relinked) this",
+    "if (false) this",
+    /^(cursor|convergence)/,
+  ),
+  edit(
+    "2: replayed changes are trusted to the index",
+    "src/engine/forwarder/stream.ts",
+    "this.#sink.replayed(event)",
+    "this.#sink.changed(event, true)",
+    /^(cursor|convergence)/,
+  ),
+  edit(
+    "3: cursors do not wait for delivery",
+    "src/engine/forwarder/forwarder.ts",
+    "!(await this.#outbox.delivered())",
+    "false",
+    /^cursor/,
+  ),
+  edit(
+    "3: starting afresh requests nothing",
+    "src/engine/forwarder/stream.ts",
+    "this.#requestedAllAt !== this.#indexedAt",
+    "false",
+    /^(cursor|convergence)/,
+  ),
+  edit(
+    "4: a live claim is ignored",
+    "src/engine/worker/claims.ts",
+    "if (checkpoint.claim !== undefined) {",
+    "if (false) {",
+    /^claim/,
+  ),
+  edit(
+    "4: a request for a claimed object is forgotten",
+    "src/engine/worker/claims.ts",
+    "mergeWork(checkpoint.pending, work)",
+    "checkpoint.pending",
+    /^(convergence|timers)/,
+  ),
+  edit(
+    "4: a failure clears what was taken",
+    "src/engine/worker/claims.ts",
+    "mergeWork(checkpoint.taken, ",
+    "mergeWork(",
+    /^convergence/,
+  ),
+  edit(
+    "5: stale timers live on",
+    "src/engine/worker/claims.ts",
+    'redelivered ? "wake-later" : "drop" };\n  }',
+    '"wake-later" };\n  }',
+    /^timers/,
+  ),
+  edit(
+    "5: nothing wakes an object whose worker died",
+    "src/engine/worker/worker.ts",
+    'result === "wake-later" && stored',
+    "false",
+    /^(convergence|timers)/,
+  ),
+  edit(
+    "6: the worker ignores the live labels",
+    "src/engine/worker/pass.ts",
+    "shard.name !== address.shard",
+    "false",
+    /^shard/,
+  ),
+  edit(
+    "6: a moved object is not passed on",
+    "src/engine/worker/worker.ts",
+    "await engine.bus.publish([{",
+    "void ([{",
+    /^(convergence|timers)/,
+  ),
+  edit(
+    "7: writes have no preconditions",
+    "src/engine/worker/writer.ts",
+    "preconditions = { uid, resourceVersion }",
+    "preconditions = {}",
+    /^(deletion|manifest|shard)/,
+  ),
+  edit("7: writes go on past the deadline", "src/engine/rate-limit.ts", "deadline.check();", "", /^claim/),
+  edit(
+    "7: a lost claim is not requested again",
+    "src/engine/worker/worker.ts",
+    'publish([newRequest(engine, address, "lost-claim")])',
+    "publish([])",
+    /^convergence/,
+  ),
+  edit(
+    "8: resync skips known objects",
+    "src/engine/resync/scan.ts",
+    "!awaitsRetry &&",
+    "false &&",
+    /^convergence/,
+  ),
+  edit(
+    "8: resync skips unannounced objects",
+    "src/engine/resync/walk.ts",
+    "await publish(run, requests);",
+    "",
+    /^convergence/,
+  ),
+  edit(
+    "9: the budget is not enforced",
+    "src/engine/worker/writer.ts",
+    "if (!granted)",
+    "if (false)",
+    /^budget/,
+  ),
+  edit(
+    "9: no manifest is saved first",
+    "src/engine/worker/writer.ts",
+    "await saveDeletion(this.#engine, deletion);",
+    "",
+    /^manifest/,
+  ),
+  edit(
+    "9: observe mode writes",
+    "src/engine/worker/pass.ts",
+    'handler.mode === "observe"',
+    "false",
+    /^observe/,
+  ),
+  edit(
+    "9: namespaces bounds nothing",
+    "src/engine/routing.ts",
+    "!exclude?.includes(namespace)",
+    "true",
+    /^namespaces/,
+  ),
+];
