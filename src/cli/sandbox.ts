@@ -62,10 +62,12 @@ function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
-function explainAccess(write: Write, { kubeconfig, config, flags }: Access): void {
+function explainAccess(write: Write, { kubeconfig, config, flags, env }: Access): void {
   write();
   write("The sandbox stays up, with shardloop running in it. In another terminal:");
-  write(`  export KUBECONFIG=${shellWord(kubeconfig)} SHARDLOOP_CONFIG=${shellWord(config)}`);
+  for (const [name, value] of Object.entries({ KUBECONFIG: kubeconfig, SHARDLOOP_CONFIG: config, ...env })) {
+    write(`  export ${name}=${shellWord(value)}`);
+  }
   write("  kubectl get canaries,hpa --all-namespaces");
   write("  npx shardloop plan");
   write(`  npx shardloop ${["status", ...flags].map(shellWord).join(" ")}`);
@@ -81,7 +83,9 @@ async function sandbox(command: Command): Promise<void> {
   const [{ runSandbox }, { CHAPTERS }, runner, log] = await Promise.all([
     import("../tour/sandbox.ts"),
     import("../tour/chapters/index.ts"),
-    import("../tour/local.ts").then(({ localRunner }) => localRunner),
+    flags.aws
+      ? import("../tour/aws.ts").then(({ awsRunner }) => awsRunner)
+      : import("../tour/local.ts").then(({ localRunner }) => localRunner),
     quiet ? recordingLogger(warnings) : loggerFor(flags),
   ]);
   const repairs: Repaired[] = [];
@@ -123,11 +127,13 @@ export function register(program: Command): void {
         "changes and times each repair. It uses neither your config nor your kubeconfig, and leaves nothing behind.",
     )
     .option("--keep", "stay up after the tour, until Ctrl-C")
+    .option("--aws", "run the packaged Lambda functions against an AWS emulator; no account is used")
     .addHelpText(
       "after",
       examples(
         ["shardloop sandbox", "See each handler repair something"],
         ["shardloop sandbox --keep", "Then try kubectl, plan and status on it from another terminal"],
+        ["shardloop sandbox --aws", "The same tour through EventBridge, SQS and DynamoDB, emulated"],
       ),
     )
     .action((_flags, command: Command) => sandbox(command));

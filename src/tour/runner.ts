@@ -13,15 +13,18 @@ export interface RunnerContext extends Pick<Stage, "signal" | "say" | "until" | 
   readonly log: Logger;
 }
 
+/** What points `shardloop status` and `explain` at a running engine. */
+export interface EngineAccess {
+  readonly flags: readonly string[];
+  readonly env?: Readonly<Record<string, string>>;
+}
+
 /** A way to run the engine for the tour. */
 export interface Runner {
   /** Completes "shardloop is running …", such as "in one process". */
   readonly description: string;
   /** Further top-level keys for the tour's config. */
   readonly config?: Readonly<Record<string, unknown>>;
-  /**
-   * Resolves once changes will be noticed, and stops what it starts through `defer`.
-   * Returns the flags that point `shardloop status` and `explain` at it.
-   */
-  start(context: RunnerContext): Promise<{ readonly flags: readonly string[] }>;
+  /** Resolves once changes will be noticed, and stops what it starts through `defer`. */
+  start(context: RunnerContext): Promise<EngineAccess>;
 }

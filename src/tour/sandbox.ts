@@ -6,7 +6,7 @@ import type { Logger } from "../engine/observer.ts";
 import { messageOf } from "../kube/errors.ts";
 import { type ControlPlane, startControlPlane } from "../testing/control-plane.ts";
 import { type Chapter, type Scene, SHARD_LABEL, type Stage } from "./chapter.ts";
-import type { Runner } from "./runner.ts";
+import type { EngineAccess, Runner } from "./runner.ts";
 import { createStage, type Narrator } from "./stage.ts";
 
 const PATIENCE_MS = 60_000;
@@ -26,22 +26,19 @@ export interface SandboxOptions {
   readonly signal: AbortSignal;
   readonly patienceMs?: number;
   /** Wraps the slow steps, to show progress. */
-  readonly during?: <T>(label: string, work: () => Promise<T>) => Promise<T>;
+  readonly during: <T>(label: string, work: () => Promise<T>) => Promise<T>;
 }
 
 /** How to reach a sandbox from another terminal. */
-export interface Access {
+export interface Access extends EngineAccess {
   readonly kubeconfig: string;
   readonly config: string;
-  /** For `shardloop status` and `explain`, beside the two paths. */
-  readonly flags: readonly string[];
 }
 
 type CleanUp = Parameters<Stage["defer"]>[0];
 
 async function playOn(plane: ControlPlane, options: SandboxOptions, defer: Stage["defer"]): Promise<Access> {
-  const { chapters, runner, narrator, log, signal, patienceMs = PATIENCE_MS } = options;
-  const { during = (_label, work) => work() } = options;
+  const { chapters, runner, narrator, log, signal, during, patienceMs = PATIENCE_MS } = options;
   const { directory, kubeconfig } = plane;
   const stage = createStage({ plane, narrator, patienceMs, signal, defer });
 
@@ -56,7 +53,7 @@ async function playOn(plane: ControlPlane, options: SandboxOptions, defer: Stage
     stringify({ cluster: { name: "sandbox" }, shards: SHARDS, handlers, ...runner.config }),
   );
   const loaded = await loadConfig(config);
-  const { flags } = await during("Starting shardloop", () =>
+  const engine = await during("Starting shardloop", () =>
     runner.start({ ...stage, directory, kubeconfig, loaded, log }),
   );
   narrator.say(`shardloop is running ${runner.description}, with three shards by the label ${SHARD_LABEL}.`);
@@ -65,7 +62,7 @@ async function playOn(plane: ControlPlane, options: SandboxOptions, defer: Stage
     narrator.chapter(handler, title);
     await scene.play();
   }
-  return { kubeconfig, config, flags };
+  return { kubeconfig, config, ...engine };
 }
 
 /** Plays the tour on a control plane of its own, calls `afterwards` while that is still up, and removes it. */
@@ -73,7 +70,7 @@ export async function runSandbox(
   options: SandboxOptions,
   afterwards: (access: Access) => Promise<void>,
 ): Promise<void> {
-  const { narrator, log, signal, during = (_label, work) => work() } = options;
+  const { narrator, log, signal, during } = options;
   const plane = await during("Starting etcd and kube-apiserver", () => startControlPlane({ signal }));
   const cleanUps: CleanUp[] = [() => plane.stop()];
   try {
