@@ -4,3 +4,4 @@ import { rmSync } from "node:fs";
 // tsc never removes the output of a deleted source file, and npm would pack it.
 rmSync("dist", { recursive: true, force: true });
 execSync("tsc", { stdio: "inherit" });
+await import("./config-schema.js");

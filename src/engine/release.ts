@@ -5,10 +5,12 @@ import type { Step } from "./decision/steps.ts";
 import type { Engine } from "./engine.ts";
 import { decideUnclaimed } from "./plan.ts";
 import { limitedCalls, RateLimit } from "./rate-limit.ts";
+import { checkpointKey } from "./records/checkpoint.ts";
+import { updateRecord } from "./records/record.ts";
 import { leavePool, takeSlot } from "./records/slots.ts";
 import { ownKindOf, reachableShard } from "./routing.ts";
 import type { ActiveHandler } from "./settings.ts";
-import { readAgainOnConflict, Writer } from "./worker/writer.ts";
+import { isRefusal, readAgainOnConflict, Writer } from "./worker/writer.ts";
 
 export interface Released {
   readonly written: readonly Step[];
@@ -47,10 +49,21 @@ export async function releaseObject(
       );
       if (slot && !(await takeSlot(engine, address, limit ?? 0, slot.note))) return "waiting-for-slot";
       const writer = new Writer(engine, calls, handler, object);
-      for (const step of steps) await writer.write(step, () => written.push(step));
+      try {
+        for (const step of steps) await writer.write(step, () => written.push(step));
+      } catch (error) {
+        if (slot && written.length === 0 && isRefusal(error)) await leavePool(engine, address, limit ?? 0);
+        throw error;
+      }
       return slot ? "holding-slot" : "done";
     });
   });
-  if (state === "done" && limit !== undefined) await leavePool(engine, address, limit);
+  if (state !== "done") return { written, state };
+  if (limit !== undefined) await leavePool(engine, address, limit);
+  // What the handler remembers is about what it had added.
+  await updateRecord(engine, checkpointKey(address.handler, ref), (checkpoint) => ({
+    write: checkpoint?.state === undefined ? undefined : { ...checkpoint, state: undefined },
+    result: undefined,
+  }));
   return { written, state };
 }

@@ -16,7 +16,7 @@ import { isConcerned, isInScope, reachableShard, shardFor } from "../routing.ts"
 import type { ActiveHandler } from "../settings.ts";
 import type { Controls } from "./controls.ts";
 import { clip, MAX_ENTRIES, remarkEntry, stepEntry } from "./summary.ts";
-import { OverBudgetError, readAgainOnConflict, Writer } from "./writer.ts";
+import { isRefusal, OverBudgetError, readAgainOnConflict, Writer } from "./writer.ts";
 
 // A restarting API server can deny a kind for a moment, and that must not cost objects their state.
 const ATTEMPTS_BEFORE_KIND_IS_GONE = 9;
@@ -65,6 +65,7 @@ export class Pass {
   #memory: Memory;
   #decision: Decision | undefined;
   #stepsDone = 0;
+  #cameWithSlot: boolean | undefined;
 
   constructor(inputs: PassInputs) {
     this.#inputs = inputs;
@@ -137,6 +138,7 @@ export class Pass {
       controls.pauseMessage(address.handler),
     ]);
     const slots = slotsSeenBy(address.object, pool);
+    this.#cameWithSlot ??= slots.own !== undefined;
     // A slot's holder stays the handler's concern until it gives the slot up.
     const ours =
       object &&
@@ -210,10 +212,17 @@ export class Pass {
     for (const step of decision.steps) {
       const pause = await controls.pauseMessage(address.handler);
       if (pause !== undefined) return { outcome: "paused", message: pause };
-      await writer.write(step, () => {
-        this.#done.push({ ...stepEntry(step), done: true });
-        this.#stepsDone++;
-      });
+      try {
+        await writer.write(step, () => {
+          this.#done.push({ ...stepEntry(step), done: true });
+          this.#stepsDone++;
+        });
+      } catch (error) {
+        // An object whose write an admission policy denies must not keep the others from their turn.
+        if (decision.slot && !this.#cameWithSlot && this.#done.length === 0 && isRefusal(error))
+          await this.#giveUpSlot();
+        throw error;
+      }
     }
     const children = Object.entries({ ...this.#memory.children, ...writer.children }).filter(([id]) =>
       decision.childIds.has(id),
@@ -246,9 +255,13 @@ export class Pass {
   }
 
   async #leavePool(pool: SlotPool | undefined, deadline: Deadline): Promise<void> {
-    const { engine, address } = this.#inputs;
-    if (pool === undefined || !isInPool(address.object, pool)) return;
+    if (pool === undefined || !isInPool(this.#inputs.address.object, pool)) return;
     deadline.check();
+    await this.#giveUpSlot();
+  }
+
+  async #giveUpSlot(): Promise<void> {
+    const { engine, address } = this.#inputs;
     const next = await leavePool(engine, address, this.#slotLimit());
     if (next.length === 0) return;
     await engine.bus.publish(

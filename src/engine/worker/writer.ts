@@ -24,6 +24,11 @@ class StaleReadError extends Error {
   }
 }
 
+/** The server said no, so the write was not made and sending it again will not help. */
+export function isRefusal(error: unknown): error is ApiError {
+  return error instanceof ApiError && error.status < 500 && error.status !== 429;
+}
+
 const MAX_READS = 5;
 
 /** Runs a read-decide-write attempt again while its writes find the object changed. */
@@ -117,8 +122,8 @@ export class Writer {
         count: 1,
       });
     } catch (error) {
-      // A refusal will not mend by retrying, and must not hold up the repair itself.
-      if (!(error instanceof ApiError) || error.status >= 500 || error.status === 429) throw error;
+      // A refused Event must not hold up the repair itself.
+      if (!isRefusal(error)) throw error;
       if (error.status !== 409) this.#engine.log.warn({ error: error.message }, "could not record an Event");
     }
   }
