@@ -142,7 +142,7 @@ describe("status.taskManager", () => {
 describe("asking Flink", () => {
   async function ask(behaviour: Behaviour, timeout = "10s", deployment = stored()) {
     const flink = await startFlink({ web: behaviour, elsewhere: 5 });
-    const options = optionsSchema.parse({ url: flink.url, timeout });
+    const options = optionsSchema.parse({ ...flink.options, timeout });
     const answer = await countTaskManagers(deployment, {
       cluster: {} as any,
       options,

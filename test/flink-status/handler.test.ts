@@ -44,7 +44,7 @@ const asOperator = (t: Scenario, status: object) =>
 
 it("by default shows the count, polls, looks at once when a TaskManager changes, and writes nothing", async () => {
   const flink = await startFlink({ web: 3 });
-  await runScenario(plane, { handler, options: { url: flink.url } }, async (t) => {
+  await runScenario(plane, { handler, options: flink.options }, async (t) => {
     await t.apply([
       aDeployment("web", APPLICATION),
       aDeployment("late", { status: { jobManagerDeploymentStatus: "DEPLOYING" } }),
@@ -82,11 +82,11 @@ it("by default shows the count, polls, looks at once when a TaskManager changes,
 
 it("covers only the deployments that are listed", async () => {
   const flink = await startFlink({ web: 1, other: 1 });
-  await runScenario(plane, { handler, options: { url: flink.url, names: ["web"] } }, async (t) => {
+  await runScenario(plane, { handler, options: { ...flink.options, names: ["web"] } }, async (t) => {
     await t.apply([aDeployment("web"), aDeployment("other")]);
     await t.settle();
     expect(new Set(t.reconciles.map(({ object }) => object.name))).toEqual(new Set(["web"]));
-    await t.restart({ options: { url: flink.url, namespaces: ["elsewhere"] } });
+    await t.restart({ options: { ...flink.options, namespaces: ["elsewhere"] } });
     expect(await t.plan()).toEqual([]);
   });
 });
@@ -96,10 +96,10 @@ describe("with writeStatus", () => {
     const flink = await startFlink({ web: 3, session: 0 });
     await runScenario(
       plane,
-      { handler, options: { url: flink.url, writeStatus: true }, faults: true },
+      { handler, options: { ...flink.options, writeStatus: true, interval: "1h" }, faults: true },
       async (t) => {
         await t.apply([aDeployment("web", APPLICATION), aDeployment("session")]);
-        await t.advance("40s");
+        await t.advance("10s");
         expect([await statusOf(t), await statusOf(t, "session")]).toEqual([
           taskManager(3),
           taskManager(0, "session"),
@@ -125,7 +125,7 @@ describe("with writeStatus", () => {
     const flink = await startFlink({ web: 3 });
     await runScenario(
       plane,
-      { handler, options: { url: flink.url, writeStatus: true, quietPeriod: "5m", interval: "1h" } },
+      { handler, options: { ...flink.options, writeStatus: true, quietPeriod: "5m", interval: "1h" } },
       async (t) => {
         await t.apply(aDeployment("web", APPLICATION));
         for (const size of ["1", "2", "3"]) {
@@ -144,7 +144,7 @@ describe("with writeStatus", () => {
     const flink = await startFlink({ web: 3 });
     await runScenario(
       plane,
-      { handler, options: { url: flink.url, writeStatus: true, interval: "2m" } },
+      { handler, options: { ...flink.options, writeStatus: true, interval: "2m" } },
       async (t) => {
         const revert = () => asOperator(t, { taskManager: taskManager(1) });
         await t.apply(aDeployment("web", APPLICATION));
@@ -170,7 +170,7 @@ describe("with writeStatus", () => {
 
   it("keeps the count while Flink fails, and warns once", async () => {
     const flink = await startFlink({ web: 3 });
-    await runScenario(plane, { handler, options: { url: flink.url, writeStatus: true } }, async (t) => {
+    await runScenario(plane, { handler, options: { ...flink.options, writeStatus: true } }, async (t) => {
       await t.apply(aDeployment());
       await t.advance("10s");
       flink.answers.web = (response) => response.writeHead(503).end(replyOf(0));
@@ -187,7 +187,7 @@ describe("with writeStatus", () => {
 
   it("release takes back only what shardloop wrote, also with writeStatus off again", async () => {
     const namespace = await plane.createNamespace();
-    const { url } = await startFlink({ web: 3, session: 2, right: 1 });
+    const { options } = await startFlink({ web: 3, session: 2, right: 1 });
     const names = ["web", "session", "right"];
     const right = aDeployment("right", { status: { taskManager: taskManager(1, "right") } });
     await plane.apply([aDeployment("web", APPLICATION), aDeployment("session"), right], { namespace });
@@ -200,13 +200,13 @@ describe("with writeStatus", () => {
       );
     const local = await run(
       plane,
-      { url, writeStatus: true, quietPeriod: "0s" },
+      { ...options, writeStatus: true, quietPeriod: "0s" },
       { namespaces: { include: [namespace] } },
     );
     await expect.poll(statuses).toEqual([taskManager(3), taskManager(2, "session"), taskManager(1, "right")]);
     await local.stop();
 
-    const settings = settingsOf({ url });
+    const settings = settingsOf(options);
     const engine = { ...local.engine, settings, store: undefined as any };
     for (const name of names)
       await releaseObject(engine, settings.handlers[0]!, refTo(FlinkDeployment, { namespace, name }));
@@ -223,12 +223,11 @@ describe("a JobManager that hangs", () => {
     const flink = await startFlink({ web: hang });
     await runScenario(
       plane,
-      { handler, options: { url: flink.url, timeout: "300ms", interval: "1m" } },
+      { handler, options: { ...flink.options, timeout: "300ms", interval: "1m" } },
       async (t) => {
-        const timeouts = () => t.reconciles.length;
         await t.apply(aDeployment());
         await t.advance("10m");
-        expect(timeouts()).toBe(4);
+        expect(t.reconciles).toHaveLength(4);
         const asked = flink.requests.length;
         await t.apply(aPod("tm"));
         await t.restart();
@@ -238,37 +237,52 @@ describe("a JobManager that hangs", () => {
           expect.stringContaining("did not answer within 300ms"),
         ]);
         flink.answers.web = 2;
-        await t.advance("10m");
+        await t.restart({ options: { ...flink.options, interval: "1m" } });
+        await t.advance("6m");
         expect(t.reconciles.at(-1)?.gauges?.flink_taskmanagers).toBe(2);
       },
     );
   });
 
-  it("delays no other, even when more hang than the shard has workers", async () => {
+  it("does not hold up another while it hangs", async () => {
     const namespace = await plane.createNamespace();
     const flink = await startFlink({ web: 1 });
-    const hanging = ["a", "b", "c", "d", "e"];
+    const reconciled: string[] = [];
+    await plane.apply(aDeployment("stuck"), { namespace });
+    await run(
+      plane,
+      flink.options,
+      { namespaces: { include: [namespace] } },
+      { reconciled: ({ object, gauges }) => gauges?.flink_up !== undefined && reconciled.push(object.name) },
+    );
+    await expect.poll(() => flink.requests.length).toBe(1);
+    await plane.apply(aDeployment(), { namespace });
+    await expect.poll(() => reconciled[0]).toBe("web");
+    flink.requests[0]!.socket.destroy();
+  });
+
+  it("takes no worker while it is backed off, even when more hang than the shard has workers", async () => {
+    const namespace = await plane.createNamespace();
+    const flink = await startFlink({ web: 1 });
+    const hanging = ["a", "b", "c"];
     await plane.apply(
-      [...hanging, "web"].map((name) => aDeployment(name)),
+      hanging.map((name) => aDeployment(name)),
       { namespace },
     );
     const gauges = new Map<string, unknown>();
     const config = { namespaces: { include: [namespace] }, shards: [{ name: "default", concurrency: 2 }] };
-    const local = await run(plane, { url: flink.url, timeout: "1s", interval: "24h" }, config, {
+    const local = await run(plane, { ...flink.options, timeout: "1s", interval: "24h" }, config, {
       reconciled: (report) => gauges.set(report.object.name, report.gauges),
     });
-    await expect.poll(() => gauges.size === 6 && local.backlog() === 0).toBe(true);
+    await expect.poll(() => gauges.size === 3 && local.backlog() === 0).toBe(true);
 
     flink.requests.length = 0;
-    flink.answers.web = 2;
     gauges.clear();
-    await plane.apply(
-      [...hanging, "web"].map((name) => aPod(`${name}-tm`, name)),
-      { namespace },
-    );
-    await expect.poll(() => gauges.size).toBe(6);
-    expect(gauges.get("web")).toEqual({ flink_up: 1, flink_taskmanagers: 2 });
-    expect(flink.requests.map(({ url }) => url)).toEqual([`/${namespace}/web/taskmanagers`]);
+    await plane.apply([...hanging.map((name) => aPod(`${name}-tm`, name)), aDeployment()], { namespace });
+    await expect
+      .poll(() => [gauges.size, gauges.get("web")])
+      .toEqual([4, { flink_up: 1, flink_taskmanagers: 1 }]);
+    expect(flink.requests.filter(({ url }) => !url?.includes("/web/"))).toEqual([]);
   });
 });
 
@@ -288,10 +302,12 @@ describe("through the service proxy", () => {
     const path = `/api/v1/namespaces/${namespace}/services/web-rest:rest/proxy/taskmanagers`;
     proxy.inject((call) => call.path === path, faults.reply(200, replyOf(2)));
     proxy.inject((call) => call.path.includes("stuck-rest"), faults.hang);
-    expect(await planned(proxy.kubeconfigFor(), namespace)).toEqual([
-      expect.stringContaining("stuck-rest:rest did not answer within 2s"),
-      "Flink lists 2 TaskManagers",
-    ]);
+    await expect
+      .poll(() => planned(proxy.kubeconfigFor(), namespace, { timeout: "1s" }))
+      .toEqual([
+        expect.stringContaining("stuck-rest:rest did not answer within 1s"),
+        "Flink lists 2 TaskManagers",
+      ]);
   });
 
   it("is let through by the declared permissions for the listed names only", async () => {

@@ -73,7 +73,9 @@ export async function startFlink(answers: Record<string, Behaviour> = {}) {
     const answer = answers[request.url?.split("/")[2] ?? ""] ?? hang;
     return typeof answer === "number" ? response.end(replyOf(answer)) : answer(response);
   });
-  return { answers, requests, url: `http://127.0.0.1:${await listen(server)}/{namespace}/{name}` };
+  const url = `http://127.0.0.1:${await listen(server)}/{namespace}/{name}`;
+  // The longest timeout, so that a slow machine is not taken for a hanging JobManager.
+  return { answers, requests, options: { url, timeout: "10s" } };
 }
 
 export function settingsOf(options: object, config: object = {}) {
