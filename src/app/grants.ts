@@ -37,8 +37,12 @@ export function handlerGrants(
     .filter(({ generated }) => generated)
     .flatMap((permission) => {
       const { target } = permission;
-      const narrowed = target.namespaced ? permission.namespaces : undefined;
-      return toGrants(permission, narrowed ?? confinedTo(definition, target, namespaces.include));
+      const confined = confinedTo(definition, target, namespaces.include);
+      if (permission.namespaces === undefined || !target.namespaced) return toGrants(permission, confined);
+      // A handler may read in a namespace that it names, such as for its settings, but never write there.
+      return toGrants(permission, permission.namespaces).filter(
+        ({ verb, namespace = "" }) => READS.includes(verb) || (confined?.includes(namespace) ?? true),
+      );
     })
     .filter(({ verb }) => mode === "apply" || READS.includes(verb));
 }

@@ -1,6 +1,8 @@
 import { type Colors, colorsFor, isTerminal, type OutputStream } from "../app/colors.ts";
 import { printable, printableLines } from "../app/printable.ts";
 
+const HOME_AND_CLEAR = "\u001b[H\u001b[J";
+
 export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 
 /**
@@ -27,7 +29,7 @@ function render(text: Text, colors?: Colors): string {
   return colors === undefined ? inner : colors[text.style](inner);
 }
 
-export function renderLines(lines: readonly Text[], stream: OutputStream): string {
+function renderLines(lines: readonly Text[], stream: OutputStream): string {
   const colors = colorsFor(stream);
   return lines.map((line) => `${render(line, colors)}\n`).join("");
 }
@@ -39,6 +41,13 @@ export function print(...parts: Text[]): void {
 
 export function printLines(lines: readonly Text[]): void {
   process.stdout.write(renderLines(lines, process.stdout));
+}
+
+/** Replaces what the terminal shows. */
+export function redraw(lines: readonly Text[]): void {
+  const room = (process.stdout.rows || Number.POSITIVE_INFINITY) - 1;
+  const shown = lines.length <= room ? lines : [...lines.slice(0, room - 1), dim("... more than fits here")];
+  process.stdout.write(`${HOME_AND_CLEAR}${renderLines(shown, process.stdout)}`);
 }
 
 /** One line that is for the person and is no result, on standard error. */
@@ -74,8 +83,17 @@ export function table(rows: readonly (readonly Text[])[]): Text[] {
   });
 }
 
+export function header(...titles: string[]): Text[] {
+  return titles.map((title) => dim(title));
+}
+
 export function indent(lines: readonly Text[], spaces = 2): Text[] {
-  return lines.map((line) => [" ".repeat(spaces), line]);
+  return lines.map((line) => (line === "" ? line : [" ".repeat(spaces), line]));
+}
+
+/** A heading, its lines and a blank one. Nothing at all if there are no lines. */
+export function section(heading: string, lines: readonly Text[]): Text[] {
+  return lines.length === 0 ? [] : [bold(heading), ...indent(lines), ""];
 }
 
 /** Such as `1 change` or `2 changes`. */

@@ -2,13 +2,22 @@ import { createRequire } from "node:module";
 import { Command } from "commander";
 import { printableLines } from "../app/printable.ts";
 import { addCommonFlags, examples } from "./common.ts";
+import * as doctor from "./doctor.ts";
+import * as explain from "./explain.ts";
 import * as forward from "./forward.ts";
 import * as init from "./init.ts";
 import * as manifests from "./manifests.ts";
+import * as pause from "./pause.ts";
 import * as place from "./place.ts";
 import * as plan from "./plan.ts";
+import * as reconcile from "./reconcile.ts";
+import * as redrive from "./redrive.ts";
+import * as release from "./release.ts";
+import * as restore from "./restore.ts";
+import * as resume from "./resume.ts";
 import * as run from "./run.ts";
 import * as sandbox from "./sandbox.ts";
+import * as status from "./status.ts";
 
 // A command's module imports what is heavy inside its action, so that --help stays quick.
 const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Command): void }[]>> = {
@@ -18,9 +27,9 @@ const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Comma
 
   "Deploy:": [manifests, forward],
 
-  "Inspect:": [],
+  "Inspect:": [status, explain, doctor],
 
-  "Intervene:": [],
+  "Intervene:": [reconcile, redrive, pause, resume, restore, release],
 
   "Tools:": [place],
 };

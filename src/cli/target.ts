@@ -1,12 +1,14 @@
 import { type Command, Option } from "commander";
 import type { AwsTarget } from "../app/aws-operator.ts";
 import type { Backend, Operator } from "../app/operators/backend.ts";
+import type { ObjectName } from "../app/operators/names.ts";
 import type { Config } from "../config/schema.ts";
 import type { Overrides } from "../config/settings.ts";
 import type { Settings } from "../engine/settings.ts";
 import { ShardloopError, UsageError } from "../kube/errors.ts";
 import type { KubeconfigCluster } from "../kube/kubeconfig.ts";
 import { type CommonFlags, loggerFor, nonEmpty } from "./common.ts";
+import { notice, yellow } from "./output.ts";
 
 /** Which installation a command is about. */
 export interface TargetFlags {
@@ -14,6 +16,10 @@ export interface TargetFlags {
   readonly aws?: boolean;
   readonly stage?: string;
   readonly region?: string;
+}
+
+export interface ObjectFlags extends TargetFlags {
+  readonly namespace?: string;
 }
 
 export interface Setup {
@@ -56,6 +62,22 @@ export async function loadSetup(flags: CommonFlags & Overrides): Promise<Setup> 
 export async function connect({ kubeconfig, context }: CommonFlags): Promise<KubeconfigCluster> {
   const { connectKubeconfig } = await import("../kube/kubeconfig.ts");
   return connectKubeconfig({ kubeconfig, context });
+}
+
+export function namespaceOption(): Option {
+  return new Option("-n, --namespace <name>", "the object's namespace (default: the context's)").argParser(
+    nonEmpty,
+  );
+}
+
+/** For commands that name an object, and go on if there is no usable kubeconfig. */
+export async function locate(
+  text: string,
+  flags: CommonFlags & ObjectFlags,
+): Promise<{ cluster: KubeconfigCluster | Error; name: ObjectName }> {
+  const cluster = await connect(flags).catch((error: Error) => error);
+  const defaultNamespace = cluster instanceof Error ? "default" : cluster.namespace;
+  return { cluster, name: { text, namespace: flags.namespace, defaultNamespace } };
 }
 
 export async function awsTarget({ stage, region }: TargetFlags, { config }: Setup): Promise<AwsTarget> {
@@ -102,4 +124,14 @@ export async function withOperator<T>(
   } finally {
     await backend.close();
   }
+}
+
+/** In one process the workers stop with the forwarder, so a request waits for the next start. */
+export async function warnIfStopped({ aws }: TargetFlags, operator: Operator): Promise<void> {
+  const { isForwarding } = await import("../app/operators/requests.ts");
+  if (aws || (await isForwarding(operator))) return;
+  notice(
+    yellow("warning: "),
+    'No engine is running on this state directory. This waits for the next "shardloop run".',
+  );
 }

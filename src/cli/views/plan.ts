@@ -2,8 +2,7 @@ import { describeObject, objectId } from "../../../events/request.ts";
 import { formatDuration } from "../../api/duration.ts";
 import type { FieldChange } from "../../app/field-changes.ts";
 import type { PlannedChange, PlannedGauges, PlannedNote, PlanReport } from "../../app/plan-report.ts";
-import { bold, count, cyan, dim, green, indent, red, type Text, table, yellow } from "../output.ts";
-import { section } from "./parts.ts";
+import { bold, count, cyan, dim, green, indent, red, section, type Text, table, yellow } from "../output.ts";
 
 const MAX_VALUE_LENGTH = 160;
 
