@@ -7,6 +7,10 @@ interface Row {
   readonly expiresAt: number | undefined;
 }
 
+function byBytes(a: string, b: string): number {
+  return Buffer.compare(Buffer.from(a), Buffer.from(b));
+}
+
 /** A Store in memory, whose items expire by the clock that it is given. */
 export class MemoryStore implements Store {
   readonly #partitions = new Map<string, Map<string, Row>>();
@@ -39,9 +43,11 @@ export class MemoryStore implements Store {
     return { ok: true };
   }
 
-  async list(partition: string, { prefix = "" }: PageQuery = {}): Promise<ItemPage> {
-    const ids = [...(this.#partitions.get(partition)?.keys() ?? [])].filter((id) => id.startsWith(prefix));
-    ids.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
+  async list(partition: string, { prefix = "", after = "" }: PageQuery = {}): Promise<ItemPage> {
+    const ids = [...(this.#partitions.get(partition)?.keys() ?? [])].filter(
+      (id) => id.startsWith(prefix) && byBytes(id, after) > 0,
+    );
+    ids.sort(byBytes);
     return { items: ids.flatMap((id) => this.#read({ partition, id }) ?? []) };
   }
 

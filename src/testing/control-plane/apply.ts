@@ -1,12 +1,8 @@
-import { readFile } from "node:fs/promises";
 import { setTimeout as delay } from "node:timers/promises";
-import { parseAllDocuments } from "yaml";
 import { hasStatus, ShardloopError } from "../../kube/errors.ts";
-import { groupOf, isRecord, type KubeObject, type Manifest, type ResourceType } from "../../kube/objects.ts";
+import { groupOf, type KubeObject, type Manifest, type ResourceType } from "../../kube/objects.ts";
 import type { AdminApi } from "./admin-api.ts";
-
-/** YAML text of any number of documents, the `file:` URL of some, objects, or a list of these. */
-export type Manifests = string | URL | Manifest | KubeObject | readonly Manifests[];
+import { type Manifests, readManifests } from "./manifests.ts";
 
 export interface ApplyOptions {
   /** For namespaced objects that name none. Default: `default`. */
@@ -25,30 +21,6 @@ interface Crd extends KubeObject {
 }
 
 const CRD_TIMEOUT_MS = 60_000;
-
-export async function readManifests(source: Manifests): Promise<Manifest[]> {
-  if (source instanceof URL) return readManifests(await readFile(source, "utf8"));
-  if (Array.isArray(source)) return (await Promise.all(source.map(readManifests))).flat();
-  if (typeof source !== "string") return toManifests(source);
-  return parseAllDocuments(source, { merge: true }).flatMap((document) => {
-    if (document.errors[0]) throw new ShardloopError("MANIFEST_INVALID", document.errors[0].message);
-    return toManifests(document.toJS() ?? []);
-  });
-}
-
-function toManifests(value: unknown): Manifest[] {
-  if (Array.isArray(value)) return value.flatMap(toManifests);
-  if (isRecord(value) && value.kind === "List") return toManifests(value.items ?? []);
-  const complete =
-    isRecord(value) &&
-    isRecord(value.metadata) &&
-    [value.apiVersion, value.kind, value.metadata.name].every((field) => typeof field === "string");
-  if (complete) return [value as Manifest];
-  throw new ShardloopError(
-    "MANIFEST_INVALID",
-    "A manifest needs apiVersion, kind and metadata.name. To apply a file, pass its URL rather than its path.",
-  );
-}
 
 /** Server-side applies objects of any kind. */
 export class Applier {

@@ -24,12 +24,14 @@ export class EngineProcess {
   #running: Promise<unknown> = Promise.resolve();
 
   constructor(engine: Engine, { loseEvents }: { readonly loseEvents: boolean }) {
-    const { cluster, store, bus } = engine;
+    const { cluster, store, bus, clock } = engine;
     this.engine = {
       ...engine,
       cluster: this.#mortal(cluster),
       store: this.#mortal(store),
       bus: this.#mortal(bus),
+      // There is no use in backing off from a store that will never answer again.
+      clock: { ...clock, after: (delayMs, callback) => clock.after(this.isDead ? 0 : delayMs, callback) },
     };
     this.#tracker = new WatchTracker(cluster);
     const forwarding = {
@@ -54,6 +56,7 @@ export class EngineProcess {
   /** Nothing is saved or finished. Resolves when its watches are closed. */
   async kill(): Promise<void> {
     this.#life.abort(new Error("The process was killed."));
+    for (const wake of this.#sleepers) wake();
     await this.#running.catch(() => {});
   }
 
@@ -109,7 +112,7 @@ export class EngineProcess {
           cancel();
           callback();
         };
-        const clear = systemClock.after(delayMs, wake);
+        const clear = this.engine.clock.after(delayMs, wake);
         if (delayMs < NEVER_MS) this.#sleepers.add(wake);
         return cancel;
       },

@@ -1,0 +1,69 @@
+import { readFile } from "node:fs/promises";
+import { type Document, parseAllDocuments, type Tags } from "yaml";
+import { messageOf, ShardloopError } from "../../kube/errors.ts";
+import { isRecord, type KubeObject, type Manifest } from "../../kube/objects.ts";
+
+/** YAML text of any number of documents, the `file:` URL of some, objects, or a list of these. */
+export type Manifests = string | URL | Manifest | KubeObject | readonly Manifests[];
+
+const MAX_MENDED_LINES = 500;
+
+// As kubectl reads it: 0644 is octal and `yes` a boolean, but a date or 12:30 is text.
+const AS_KUBECTL = {
+  version: "1.1",
+  customTags: (tags: Tags): Tags =>
+    tags.filter(
+      (tag) => typeof tag === "string" || !(tag.format === "TIME" || tag.tag.endsWith(":timestamp")),
+    ),
+} as const;
+
+export async function readManifests(source: Manifests): Promise<Manifest[]> {
+  if (Array.isArray(source)) return (await Promise.all(source.map(readManifests))).flat();
+  try {
+    const text = source instanceof URL ? await readText(source) : source;
+    if (typeof text !== "string") return toManifests(text);
+    return parseDocuments(text).flatMap((document) =>
+      toManifests(document.toJS({ maxAliasCount: -1 }) ?? []),
+    );
+  } catch (cause) {
+    const what = source instanceof URL ? source.href : "the manifest";
+    throw new ShardloopError("MANIFEST_INVALID", `Cannot read ${what}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+async function readText(file: URL): Promise<string> {
+  const bytes = await readFile(file);
+  const encoding = bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
+  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+}
+
+/** kubectl lets a quoted string run on without indentation, and published CRDs rely on that. */
+function parseDocuments(original: string): Document[] {
+  let text = original;
+  let firstError: Error | undefined;
+  for (let mended = 0; mended < MAX_MENDED_LINES; mended++) {
+    const documents = parseAllDocuments(text, AS_KUBECTL);
+    const errors = documents.flatMap((document) => document.errors);
+    if (errors.length === 0) return documents;
+    firstError ??= errors[0];
+    const [cut] = errors.filter(({ message }) => /^Missing closing .quote/.test(message));
+    const next = cut && /\n\s*\S/.exec(text.slice(cut.pos[0]));
+    if (!cut || !next) break;
+    // Leading blanks are no part of a quoted string's value.
+    const at = cut.pos[0] + next.index + next[0].length - 1;
+    text = `${text.slice(0, at)}  ${text.slice(at)}`;
+  }
+  throw firstError;
+}
+
+function toManifests(value: unknown): Manifest[] {
+  if (Array.isArray(value)) return value.flatMap(toManifests);
+  if (isRecord(value) && value.kind === "List") return toManifests(value.items ?? []);
+  const complete =
+    isRecord(value) &&
+    isRecord(value.metadata) &&
+    [value.apiVersion, value.kind, value.metadata.name].every((field) => typeof field === "string");
+  if (complete) return [value as Manifest];
+  const hint = typeof value === "string" ? " To apply a file, pass its URL rather than its path." : "";
+  throw new Error(`each object needs apiVersion, kind and metadata.name.${hint}`);
+}

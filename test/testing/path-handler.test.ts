@@ -1,0 +1,85 @@
+import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { Website } from "../../examples/handlers/website/handler.ts";
+import { Deployment } from "../../src/api/index.ts";
+import { loadConfig } from "../../src/config/load.ts";
+import { silentLogger } from "../../src/engine/observer.ts";
+import { type ControlPlane, startControlPlane } from "../../src/testing/index.ts";
+import { awsRunner } from "../../src/tour/aws.ts";
+import { projectRoot, runCli, spawnCli } from "../support/cli.ts";
+
+const example = join(projectRoot, "examples/handlers/website");
+let plane: ControlPlane;
+/** A project with nothing installed in it, and an account with the generated RBAC and no more. */
+let project: { cwd: string; kubeconfig: string };
+
+beforeAll(async () => {
+  plane = await startControlPlane();
+  const cwd = join(plane.directory, "my project");
+  mkdirSync(cwd);
+  copyFileSync(join(example, "handler.ts"), join(cwd, "website.ts"));
+  const config = { ...awsRunner.config, handlers: { "./website.ts": { image: "from-config" } } };
+  writeFileSync(join(cwd, "shardloop.yaml"), JSON.stringify(config));
+
+  const rbac = await runCli(["manifests", "--service-account", "default/loop"], { cwd });
+  expect(rbac).toMatchObject({ code: 0 });
+  await plane.apply([
+    new URL("../../examples/handlers/website/crd.yaml", import.meta.url),
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: { name: "loop" } },
+    rbac.stdout,
+  ]);
+  project = { cwd, kubeconfig: await plane.kubeconfigForServiceAccount("default", "loop") };
+});
+afterAll(() => plane?.stop());
+
+async function createWebsite(name: string) {
+  await plane.apply({
+    apiVersion: "example.com/v1",
+    kind: "Website",
+    metadata: { name },
+    spec: { html: "Hi" },
+  });
+  return { namespace: "default", name };
+}
+
+async function expectWholeLife(key: { namespace: string; name: string }) {
+  await expect
+    .poll(() => plane.cluster.get(Website, key))
+    .toMatchObject({
+      metadata: { finalizers: ["example.com/unlist"] },
+      status: { conditions: [{ type: "Ready" }] },
+    });
+  expect(await plane.cluster.get(Deployment, key)).toMatchObject({
+    spec: { template: { spec: { containers: [{ image: "from-config" }] } } },
+  });
+  await plane.cluster.delete(Website, key);
+  await expect.poll(() => plane.cluster.get(Website, key)).toBeUndefined();
+}
+
+it("works in plan, and then in run", async () => {
+  const key = await createWebsite("local");
+
+  const planned = await runCli(["plan", "--exit-code"], project);
+  expect(planned).toMatchObject({ code: 3, stdout: expect.stringContaining("it serves the page") });
+  expect(await plane.cluster.get(Deployment, key)).toBeUndefined();
+
+  const running = spawnCli(["run"], project);
+  await expectWholeLife(key);
+  expect(await running.stop()).toMatchObject({ code: 0, stderr: expect.not.stringContaining("403") });
+});
+
+it("works in the bundled functions", async () => {
+  await awsRunner.start({
+    directory: project.cwd,
+    kubeconfig: project.kubeconfig,
+    loaded: await loadConfig(join(project.cwd, "shardloop.yaml")),
+    log: silentLogger,
+    signal: new AbortController().signal,
+    say() {},
+    defer: (cleanUp) => onTestFinished(async () => void (await cleanUp())),
+    until: (what, isDone) => expect.poll(isDone, { message: what }).toBeTruthy() as never,
+  });
+
+  await expectWholeLife(await createWebsite("bundled"));
+});
