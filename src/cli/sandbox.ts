@@ -90,25 +90,23 @@ async function sandbox(command: Command): Promise<void> {
   ]);
   const repairs: Repaired[] = [];
   const narrator = narrate(write, repairs);
+
+  async function afterwards(access: Access): Promise<void> {
+    const ms = Math.round(performance.now());
+    write();
+    write(bold(count(repairs.length, "change"), ` answered. The tour took ${(ms / 1000).toFixed(1)} s.`));
+    const kept = flags.keep && { ...access, pid: process.pid };
+    if (flags.output === "json") printJson({ repairs, ms, ...kept });
+    if (!kept) return;
+    explainAccess(write, access);
+    // A signal listener does not keep the process alive.
+    const keepAlive = setInterval(() => {}, 60_000);
+    await whenAborted(signal);
+    clearInterval(keepAlive);
+  }
+
   try {
-    await runSandbox(
-      { chapters: CHAPTERS, runner, narrator, log, signal, during: withProgress },
-      async (access) => {
-        const ms = Math.round(performance.now());
-        write();
-        write(
-          bold(`${count(repairs.length, "change")} answered. The tour took ${(ms / 1000).toFixed(1)} s.`),
-        );
-        if (flags.output === "json")
-          printJson({ repairs, ms, ...(flags.keep && { ...access, pid: process.pid }) });
-        if (!flags.keep) return;
-        explainAccess(write, access);
-        // A signal listener does not keep the process alive.
-        const keepAlive = setInterval(() => {}, 60_000);
-        await whenAborted(signal);
-        clearInterval(keepAlive);
-      },
-    );
+    await runSandbox({ chapters: CHAPTERS, runner, narrator, log, signal, during: withProgress }, afterwards);
   } catch (error) {
     if (signal.aborted)
       throw new ShardloopError("TOUR_INTERRUPTED", "The tour was interrupted. The sandbox is removed.");

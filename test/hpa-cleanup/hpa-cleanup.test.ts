@@ -12,7 +12,7 @@ import { type ControlPlane, runScenario, startControlPlane } from "../../src/tes
 import { type Actors, actorsIn, hpaRef, kedaRef } from "./flagger.ts";
 import { CASES } from "./table.ts";
 
-/** Point this at a folder of Flagger's and KEDA's own CRDs to run the tests against those. */
+/** Point this at a folder of Flagger's and KEDA's own CRDs, converted to JSON, to run the tests against those. */
 const CRDS = process.env.TEST_CRDS ?? "examples/crds";
 
 type Scenario = Parameters<Parameters<typeof runScenario>[2]>[0];
@@ -187,6 +187,20 @@ describe("without KEDA", () => {
       expect(await hpaNames(t)).toEqual([]);
     }),
   );
+
+  it("does not poll a deletion that the budget holds", () =>
+    runScenario(
+      plane,
+      { handler, options: { gracePeriod: "0s" }, config: { limits: { deletesPerHour: 0 } } },
+      async (t) => {
+        const actors = actorsIn(plane.cluster, t.namespace);
+        await inUse(t, actors);
+        await actors.editCanary({ autoscalerRef: null });
+        await t.advance("1m");
+        expect(t.reconciles.filter(({ outcome }) => outcome === "over-budget")).toHaveLength(1);
+        expect(await hpaNames(t)).toEqual(["web-primary"]);
+      },
+    ));
 
   it(
     "hears nothing of status ticks",

@@ -170,6 +170,7 @@ export const CASES: Case[] = [
   ...row(8, "delete", /^orphaned: /, [
     { when: "autoscalerRef is gone" },
     { when: "autoscalerRef is gone from a ScaledObject", kind: ScaledObject },
+    { when: "the new reference can name nothing", canary: { autoscalerRef: hpaRef("../%") } },
     { when: "its name has nothing of the Canary's", primary: () => ({ name: "old-scaler-primary" }) },
     ...["Initializing", "Initialized", "Succeeded", "Failed"].map((phase) => ({
       when: `the phase is ${phase}`,

@@ -105,15 +105,13 @@ export default defineHandler({
         .map(async (one) => ({ action: await deletion(one, cluster), at: since(one) + options.gracePeriod })),
     );
     const actions = doomed.filter(({ at }) => at <= now).map(({ action }) => action);
+    const notes = judged.flatMap(notesOn);
     if (actions.length > 0 && !(await isStillCurrent(canary, cluster))) {
-      return { state: context.state, requeueAfter: 0 };
+      return { notes, state: context.state, requeueAfter: 0 };
     }
     return {
       actions,
-      notes: [
-        ...judged.flatMap(notesOn),
-        ...doomed.filter(({ at }) => at > now).map(({ action, at }) => later(action, at)),
-      ],
+      notes: [...notes, ...doomed.filter(({ at }) => at > now).map(({ action, at }) => later(action, at))],
       state: {
         generation: canary.metadata.generation ?? 0,
         known,
@@ -122,7 +120,8 @@ export default defineHandler({
         ),
         searchAt,
       },
-      requeueAfter: searchAt === undefined ? undefined : searchAt - now,
+      // A deletion brings its own request. One that the budget holds must not be polled in its place.
+      requeueAfter: searchAt === undefined || actions.length > 0 ? undefined : searchAt - now,
     };
   },
 });

@@ -79,7 +79,8 @@ function searchTime(
   if (parts !== undefined) return state.searchAt;
   // An edit of the Canary orphans an autoscaler that is known already, so that goes first.
   const edited = state.generation !== canary.metadata.generation;
-  return edited && !dryRun ? (state.searchAt ?? now - (now % SEARCH_GRID_MS) + SEARCH_GRID_MS) : now;
+  if (!edited || dryRun) return now;
+  return state.searchAt ?? Math.floor(now / SEARCH_GRID_MS + 1) * SEARCH_GRID_MS;
 }
 
 export interface Found extends Pick<State, "known" | "searchAt"> {
@@ -101,9 +102,10 @@ export async function findAutoscalers(canary: Canary, context: Context<unknown, 
   const ids = new Set([...named, ...lookalike, ...searched, ...(state?.known ?? []), ...(parts ?? [])]);
 
   const read = [...ids].sort().map(async (id) => {
-    const [kindName, name = "", ...rest] = id.split("/");
+    // autoscalerRef is free text, and the API server refuses to look up some of it.
+    const [, kindName, name] = /^(\w+)\/([a-z0-9.-]+)$/.exec(id) ?? [];
     const kind = AUTOSCALER_KINDS.find((known) => known.kind === kindName);
-    if (kind === undefined || rest.length > 0) return [];
+    if (kind === undefined || name === undefined) return [];
     const key = { namespace: canary.metadata.namespace, name };
     return (await cluster.get(kind, key).catch(withoutKeda(undefined))) ?? [];
   });
