@@ -160,6 +160,61 @@ describe("no pod restarts when", () => {
   });
 });
 
+describe("what is left of a placement that cannot be kept", () => {
+  const tolerations = [tolerate("own")];
+  const fieldsV1 = { "f:spec": { "f:template": { "f:spec": { "f:tolerations": {} } } } };
+  const byFlux = {
+    metadata: { managedFields: [{ manager: "kustomize-controller", operation: "Apply", fieldsV1 }] },
+  };
+  const nodeSelector = { pool: "general" };
+
+  it.each([
+    {
+      when: "Git has replaced the tolerations",
+      live: applyMergePatch(edit(first.after, { tolerations }), byFlux),
+      writes: 1,
+      left: { tolerations },
+      says: "Flux",
+    },
+    {
+      when: "a writer keeps replacing them",
+      live: edit(first.after, { tolerations }),
+      writes: 3,
+      left: { tolerations },
+      says: "gave up",
+    },
+    {
+      when: "the owner has chosen another pool",
+      live: edit(first.after, { nodeSelector }),
+      writes: 1,
+      left: { nodeSelector },
+      says: "no node can have",
+    },
+  ])("is taken back once $when, since it would keep the pods Pending", ({ live, writes, left, says }) => {
+    const retreat = look(live, { state: { ...first.state, writes } });
+    expect(retreat.after.spec).toEqual(edit(fresh, left).spec);
+    expect(retreat.says).toContain(says);
+    expect(look(retreat.after, { state: retreat.state, own: retreat.note })).toMatchObject({
+      writes: 0,
+      note: retreat.note,
+    });
+    const afterRollout = look(retreat.after, { state: retreat.state });
+    expect(afterRollout.after).toEqual(
+      applyMergePatch(retreat.after, { metadata: { annotations: { [RECORD]: null } } }),
+    );
+    expect(look(afterRollout.after, { state: afterRollout.state })).toMatchObject({
+      writes: 0,
+      says: expect.stringContaining(says),
+    });
+  });
+
+  it("stays if it is only a toleration", () => {
+    expect(look(edit(first.after, { affinity: null }), { state: { ...first.state, writes: 3 } }).writes).toBe(
+      0,
+    );
+  });
+});
+
 it("reads a record of version 1", () => {
   const record =
     '{"version":1,"rules":["old"],"digest":"0","added":{"tolerations":[{"key":"t","operator":"Exists"}],' +

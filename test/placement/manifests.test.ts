@@ -84,6 +84,21 @@ describe("the text", () => {
       from: "<<: {tolerations: [{key: own}]}\n",
       to: `<<: {tolerations: [{key: own}]}\ntolerations: [{key: own}, ${FLOW}]\n`,
     },
+    {
+      form: "quoted text that goes on without indentation",
+      from: `a: 'it''s\nlong'\nb: "x \\"\\\ny"\n`,
+      to: `a: 'it''s\nlong'\nb: "x \\"\\\ny"\n${ADDED}`,
+    },
+    {
+      form: "a flow list that goes on without indentation",
+      from: "tolerations: [ # it's ]\n{key: 'a]'}\n]\n",
+      to: `tolerations: [ # it's ]\n{key: 'a]'}, ${FLOW}\n]\n`,
+    },
+    {
+      form: "an alias of such text",
+      from: "a: &t [{key: 'x\ny\n\nz'}]\ntolerations: *t\n",
+      to: `a: &t [{key: 'x\ny\n\nz'}]\ntolerations: [{key: "x y\\nz"}, ${FLOW}]\n`,
+    },
   ])("is only added to, given $form", ({ from, to }) => {
     for (const lineEnd of ["\n", "\r\n", "\r"]) {
       const [input, output] = [from, to].map((pod) => withPod(pod).replaceAll("\n", lineEnd));
@@ -250,12 +265,16 @@ describe("bad input", () => {
       input: '{"a": 1}\n{"kind": "Deployment", "apiVersion": "apps/v1", "metadata": 1}',
       says: "Line 2: Kubernetes would refuse this metadata",
     },
-    { input: "```yaml\na: 1\n```\n", says: "it is a Markdown fence" },
-    { input: '// note\n{\n"a": 1}', says: "comments start with #" },
-    { input: "a:\u00a01\nb: 2\n", says: "no-break space" },
+    { input: "```yaml\na: 1\n```\n", says: "This is a Markdown fence" },
+    { input: '// note\n{\n"a": 1}', says: "Start it with #" },
+    { input: "a:\u00a01\nb: 2\n", says: "no-break or other special space" },
     {
       input: withPod("a: 1\n").replace("name: web", "namespace: Monitoring"),
       says: "refuse this metadata.namespace",
+    },
+    {
+      input: "a: 'x\ny'\nb: 'open\n---\nc: 'd'\n",
+      says: "Line 3 of the input is not valid YAML: Missing closing 'quote",
     },
     { input: "a: *gone\n", says: "*gone on line 1 has no anchor" },
     { input: "a: &self [*self]\n", says: "inside its own anchor" },

@@ -63,9 +63,11 @@ function linesAfter({ text }: Page, end: number, column: number, lines: readonly
   return insertion(offset, lineStart(text, offset) === offset ? added + lineEnd : lineEnd + added);
 }
 
+/** Undefined unless the offset starts its line. It looks back no further, since JSON may be one huge line. */
 function indentBefore(text: string, offset: number): string | undefined {
-  const before = text.slice(lineStart(text, offset), offset);
-  return before.trim() === "" ? before : undefined;
+  let start = offset;
+  while (start > 0 && " \t".includes(text.charAt(start - 1))) start--;
+  return /[\r\n]/.test(text.charAt(start - 1)) ? text.slice(start, offset) : undefined;
 }
 
 /** Adds entries that are written out already, one line each. */

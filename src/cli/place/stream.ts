@@ -2,23 +2,21 @@ import {
   type Alias,
   Document,
   isAlias,
+  isScalar,
   LineCounter,
   type Node,
   parseAllDocuments,
+  parseDocument,
+  type Scalar,
   visit,
   YAMLSeq,
 } from "yaml";
 import { messageOf, ShardloopError } from "../../api/index.ts";
+import { pastingSlipIn } from "../../config/pasting-slips.ts";
+import { asStrictYaml } from "./lenient.ts";
 
 /** Far more than real manifests need, and far less than a file built to expand without end. */
 const MAX_ALIAS_COUNT = 10_000;
-
-/** The parser's own words for these point away from the cause. */
-const PASTING_SLIPS: readonly (readonly [RegExp, string])[] = [
-  [/^\s*```/, "it is a Markdown fence. Remove it"],
-  [/^\s*\/[/*]/, "comments start with #"],
-  [/\u00a0/, "it has a no-break space. Type an ordinary one"],
-];
 
 /** A YAML stream as one sequence of its documents, with each node's position in the text. */
 export interface Stream {
@@ -33,13 +31,24 @@ export function unreadable(problem: string): ShardloopError {
   return new ShardloopError("MANIFEST_INVALID", `${problem}. Nothing was written.`);
 }
 
+/** A scalar that was put on one line for the parser gets the value that its own text has. */
+function restoreLineBreaks(node: Scalar, text: string, strict: string): void {
+  const [start, end] = node.range ?? [0, 0];
+  const source = text.slice(start, end).replace(/\r(?!\n)/g, "\n");
+  if (!source.includes("\n") || strict.slice(start, end).includes("\n")) return;
+  node.source = String(parseDocument(source).contents?.toJSON());
+  node.value = node.source;
+}
+
 /** `linesBefore` is for a text that does not start the input. */
 export function parseStream(text: string, linesBefore = 0): Stream {
   const lineCounter = new LineCounter();
+  lineCounter.addNewLine(0);
+  for (const { 0: lineEnd, index } of text.matchAll(/\r\n?|\n/g))
+    lineCounter.addNewLine(index + lineEnd.length);
   const lineAt = (offset: number): number => lineCounter.linePos(offset).line + linesBefore;
-  // Kubernetes takes a lone CR for a line end and this parser does not. The swap moves no offset.
-  const documents = parseAllDocuments(text.replace(/\r(?!\n)/g, "\n"), {
-    lineCounter,
+  const strict = asStrictYaml(text);
+  const documents = parseAllDocuments(strict, {
     keepSourceTokens: true,
     merge: true,
     // Its messages would quote the line, which may be a Secret's.
@@ -51,7 +60,7 @@ export function parseStream(text: string, linesBefore = 0): Stream {
   if (error) {
     const line = lineAt(error.pos[0]);
     const source = text.split(/\r\n?|\n/)[line - linesBefore - 1] ?? "";
-    const cause = PASTING_SLIPS.find(([pattern]) => pattern.test(source))?.[1] ?? error.message;
+    const cause = pastingSlipIn(source) ?? error.message;
     throw unreadable(`Line ${line} of the input is not valid YAML: ${cause}`);
   }
 
@@ -62,6 +71,7 @@ export function parseStream(text: string, linesBefore = 0): Stream {
   const targets = new Map<Alias, Node>();
   visit(whole, {
     Node(_key, node, ancestors) {
+      if (isScalar(node)) restoreLineBreaks(node, text, strict);
       if (!isAlias(node)) return void (node.anchor && anchors.set(node.anchor, node));
       const target = anchors.get(node.source);
       if (target && !ancestors.includes(target)) return void targets.set(node, target);

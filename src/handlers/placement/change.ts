@@ -1,9 +1,11 @@
 import { createHash } from "node:crypto";
+import { findContradiction } from "./contradiction.ts";
 import { type Additions, ContradictionError, mergePlacements } from "./merge.ts";
+import type { Obstacle } from "./obstacle.ts";
 import { declaredFields } from "./ownership.ts";
 import { type PlacementRecord, RECORD_VERSION } from "./record.ts";
 import { describeRules, type Rule } from "./rules.ts";
-import { differingFields, FIELD_PATHS, type Field, isEmpty } from "./scheduling.ts";
+import { differingFields, FIELD_PATHS, type Field, fieldsOf, isEmpty, type Placement } from "./scheduling.ts";
 import { takeBack } from "./take-back.ts";
 import { type PodSpec, podSpecOf, type Workload } from "./workload.ts";
 
@@ -12,12 +14,6 @@ export interface Change {
   readonly spec: PodSpec;
   readonly fields: readonly Field[];
   readonly record: PlacementRecord;
-}
-
-/** Why the workload is left alone. `reason` names the Event. */
-export interface Obstacle {
-  readonly reason: string;
-  readonly message: string;
 }
 
 export function digestOf(rules: readonly Rule[]): string {
@@ -35,13 +31,26 @@ export function describeFields(fields: readonly Field[]): string {
   return [...new Set(fields)].map(label).join(", ");
 }
 
-function satisfies(spec: PodSpec, rules: readonly Rule[]): boolean {
+/** Whether the spec has all of the placements, and some node could match it. */
+function satisfies(spec: PodSpec, placements: readonly Placement[]): boolean {
+  if (findContradiction(fieldsOf(spec)) !== undefined) return false;
   try {
-    return isEmpty(mergePlacements(spec, rules).added);
+    return isEmpty(mergePlacements(spec, placements).added);
   } catch (error) {
     if (error instanceof ContradictionError) return false;
     throw error;
   }
+}
+
+/**
+ * Whether another writer's edit has turned our additions into a trap: the pods are still sent to the
+ * pool but no longer tolerate it, or no node can match any more.
+ */
+export function strandsPods(workload: Workload, { added }: PlacementRecord): boolean {
+  const live = podSpecOf(workload);
+  const changed = differingFields(live, takeBack(live, added));
+  if (!changed.includes("required") && !changed.includes("nodeSelector")) return false;
+  return !satisfies(live, [{ tolerations: added.tolerations }]);
 }
 
 /** Takes back the record's additions and adds the rules' in one step, so that an edit is one rollout. */

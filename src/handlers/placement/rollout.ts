@@ -1,4 +1,4 @@
-import { type DaemonSet, type Deployment, type SlotHolder, type StatefulSet, z } from "../../api/index.ts";
+import type { DaemonSet, Deployment, StatefulSet } from "../../api/index.ts";
 import type { Workload } from "./workload.ts";
 
 export interface Rollout {
@@ -51,29 +51,4 @@ export function rolloutOf(workload: Workload): Rollout | undefined {
   // Until its controller has seen the spec, the status is about the template before.
   const stale = observedGeneration < (workload.metadata.generation ?? 0);
   return rollout && stale ? { done: false, updated: 0, wanted: rollout.wanted } : rollout;
-}
-
-const slotNote = z.object({
-  /** The rules being applied or taken back. */
-  rules: z.array(z.string()),
-  digest: z.string(),
-  /** The most updated pods seen, and since when. */
-  updated: z.number(),
-  since: z.number(),
-  stuck: z.boolean(),
-});
-
-/** What a slot tells other workloads, and its holder's next reconcile. */
-export type SlotNote = z.output<typeof slotNote>;
-
-/** A note that cannot be read still stands for a rollout, since the slot was taken. */
-export function noteOf({ note, since }: SlotHolder): SlotNote {
-  return slotNote.safeParse(note).data ?? { rules: [], digest: "", updated: 0, since, stuck: false };
-}
-
-/** The note after a look at an unfinished rollout. */
-export function advance(note: SlotNote, rollout: Rollout, now: number, timeoutMs: number): SlotNote {
-  const progress = rollout.updated > note.updated ? { updated: rollout.updated, since: now } : note;
-  const { updated, since } = progress;
-  return { ...note, updated, since, stuck: rollout.pastDeadline === true || now - since >= timeoutMs };
 }

@@ -1,0 +1,11 @@
+import { type KubeObject, type Note, warn } from "../../api/index.ts";
+
+/** Why a workload is not placed. `reason` names the Event. */
+export interface Obstacle {
+  readonly reason: `Placement${string}`;
+  readonly message: string;
+}
+
+export function report(workload: KubeObject, { reason, message }: Obstacle): Note {
+  return warn(workload, message, { event: { type: "Warning", reason, message } });
+}
