@@ -93,6 +93,8 @@ export async function startLocal(options: LocalOptions): Promise<LocalEngine> {
   }
 
   const stopping = new AbortController();
+  // At once, so that nothing new starts while the forwarder saves its cursors.
+  stopping.signal.addEventListener("abort", () => void bus.drain());
   const forwarder = new Forwarder(engine, { takeOver: "now", heartbeatMs: HEARTBEAT_MS });
   const resyncing = keepResyncing(engine, state, stopping.signal);
   const done = (async (): Promise<void> => {

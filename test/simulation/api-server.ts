@@ -68,7 +68,7 @@ export class ApiServer {
     ) => {
       hooks.sending(process, this.find(type.kind, key));
       // Freezing between the deadline check and the write is the dangerous place, so it happens more here.
-      return process.call(() => {
+      const written = process.call(() => {
         const live = this.find(type.kind, key);
         if (live === undefined) throw new ApiError(404, "not found");
         const differs = (field: string) =>
@@ -77,6 +77,8 @@ export class ApiServer {
         hooks.landing(process, verb, live);
         return effect(live);
       }, 15);
+      if (process.frozen) this.#undoLastEdit();
+      return written;
     };
     const unused = () => Promise.reject(new Error("the simulation's handler makes no such call"));
     return {
@@ -94,6 +96,15 @@ export class ApiServer {
       proxy: unused,
       close: async () => {},
     };
+  }
+
+  /** The next worker then finds nothing to write, so a frozen one's stale write passes its precondition. */
+  #undoLastEdit(): void {
+    const before = this.#history.findLast(
+      ({ type, object }) => type === "MODIFIED" && object.kind === "Line",
+    )?.before;
+    const live = before && this.find("Line", before.metadata);
+    if (live) this.put({ ...live, spec: before.spec });
   }
 
   #commit(type: Change["type"], given: any, before: any): any {

@@ -81,11 +81,14 @@ class Simulation {
 
   async run(): Promise<SimulationResult> {
     const world = this.#world;
-    for (let edits = 0; edits < 12; edits++) editSomething(world, this.#server);
+    for (let edits = 0; edits < 16; edits++) editSomething(world, this.#server, 0.4);
+    // A ledger's own change repairs all of it, and would hide the loss of a part.
+    const ledgerShare = world.pick([0, 0.1, 0.35]);
+    const burstMs = world.pick([20, 150, 600]);
     for (let edits = world.between(10, 50); edits > 0; edits--) {
       // In bursts, so that changes arrive while their object is being reconciled.
-      const at = world.between(0, 11) * (STORM_MS / 12) + world.between(0, 600);
-      world.after(at, () => editSomething(world, this.#server));
+      const at = world.between(0, 5) * (STORM_MS / 6) + 15_000 + world.between(0, burstMs);
+      world.after(at, () => editSomething(world, this.#server, ledgerShare));
     }
     if (world.strikes("compaction", 0.3))
       world.after(world.between(0, STORM_MS), () => this.#server.compact());

@@ -10,9 +10,9 @@ const LINES = ["1", "2", "3", "4", "5", "6"];
 const SHARD_LABELS = ["one", "one", "two", "two", "none"];
 
 /** One random edit: a ledger or a line is made, changed, moved, deleted or made anew. */
-export function editSomething(world: World, server: ApiServer): void {
+export function editSomething(world: World, server: ApiServer, ledgerShare: number): void {
   const namespace = world.random() < 0.08 ? EXCLUDED_NAMESPACE : "books";
-  const isLedger = world.random() < 0.35;
+  const isLedger = world.random() < ledgerShare;
   const [kind, name] = isLedger ? ["Ledger", world.pick(LEDGERS)] : ["Line", world.pick(LINES)];
   const labels = { shard: world.pick(SHARD_LABELS) };
   const spec: any = isLedger
@@ -20,8 +20,8 @@ export function editSomething(world: World, server: ApiServer): void {
     : {
         ledger: world.pick(LEDGERS),
         section: world.pick(SECTIONS),
-        amount: world.between(0, 2),
-        void: world.random() < 0.35,
+        amount: world.between(0, 4),
+        void: world.random() < ledgerShare + 0.05,
       };
   const fresh = { apiVersion: "sim.test/v1", kind, metadata: { namespace, name, labels }, spec };
   const live = server.find(kind, fresh.metadata);
@@ -33,12 +33,6 @@ export function editSomething(world: World, server: ApiServer): void {
   } else if (roll < (isLedger ? 0.55 : 0.2)) server.put({ ...live, metadata: { ...live.metadata, labels } });
   else {
     const field = world.pick(Object.keys(spec));
-    const edit = (value: unknown) => {
-      const now = server.find(kind, fresh.metadata);
-      if (now !== undefined) server.put({ ...now, spec: { ...now.spec, [field]: value } });
-    };
-    edit(spec[field]);
-    // An edit that is soon undone is what makes a stale write look right to its precondition.
-    if (roll > 0.75) world.after(world.between(20, 25_000), () => edit(live.spec[field]));
+    server.put({ ...live, spec: { ...live.spec, [field]: spec[field] } });
   }
 }

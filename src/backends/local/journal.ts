@@ -4,6 +4,8 @@ import { type ReconcileRequest, requestSchema } from "../../../events/request.ts
 import type { Bus, QueueDepth, Queues } from "../../engine/bus.ts";
 import { explainFailure } from "./failures.ts";
 
+export const REQUESTS_DATABASE = "requests";
+
 /** `inbox` holds what other processes have published, until the running one takes it. */
 type Tray = "inbox" | "queued" | "dead";
 
@@ -33,7 +35,7 @@ export class Journal implements Bus, Queues {
 
   constructor(root: RootDatabase, directory: string) {
     this.#directory = directory;
-    this.#rows = root.openDB({ name: "requests", encoding: "string" });
+    this.#rows = root.openDB({ name: REQUESTS_DATABASE, encoding: "string" });
   }
 
   newKey(shard: string, tray: Tray = "queued"): string {

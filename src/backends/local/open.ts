@@ -3,8 +3,9 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { open } from "lmdb";
 import { explainFailure } from "./failures.ts";
-import { Journal } from "./journal.ts";
-import { LmdbStore } from "./store.ts";
+import { Journal, REQUESTS_DATABASE } from "./journal.ts";
+import { probeDatabase } from "./probe.ts";
+import { ITEMS_DATABASE, LmdbStore } from "./store.ts";
 
 export interface LocalState {
   readonly store: LmdbStore;
@@ -12,6 +13,8 @@ export interface LocalState {
   readonly journal: Journal;
   close(): Promise<void>;
 }
+
+const opened = new Set<string>();
 
 function databaseIn(directory: string): string {
   return join(directory, "store.mdb");
@@ -26,8 +29,18 @@ export async function openLocalState(directory: string): Promise<LocalState> {
   try {
     // Saved manifests are for the owner's eyes.
     await mkdir(directory, { recursive: true, mode: 0o700 });
-    // A commit returns only once it is on disk: a manifest must be safe before its object is deleted.
-    const root = open({ path: databaseIn(directory), noSubdir: true, overlappingSync: false });
+    const path = databaseIn(directory);
+    if (hasLocalState(directory) && !opened.has(path))
+      await probeDatabase(path, directory, [ITEMS_DATABASE, REQUESTS_DATABASE]);
+    opened.add(path);
+    const root = open({
+      path,
+      noSubdir: true,
+      // A commit returns only once it is on disk: a manifest must be safe before its object is deleted.
+      overlappingSync: false,
+      // With it, a failed commit also rejects a promise of lmdb's own, and that ends the process.
+      eventTurnBatching: false,
+    });
     return {
       store: new LmdbStore(root, directory),
       journal: new Journal(root, directory),

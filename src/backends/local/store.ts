@@ -13,6 +13,8 @@ import {
 } from "../../engine/store.ts";
 import { explainFailure } from "./failures.ts";
 
+export const ITEMS_DATABASE = "items";
+
 const PAGE_SIZE = 500;
 
 const rowSchema = z.object({ value: z.unknown(), revision: z.string(), expiresAt: z.number().optional() });
@@ -28,7 +30,7 @@ export class LmdbStore implements Store {
 
   constructor(root: RootDatabase, directory: string) {
     this.#directory = directory;
-    this.#rows = root.openDB({ name: "items", keyEncoding: "binary", encoding: "string" });
+    this.#rows = root.openDB({ name: ITEMS_DATABASE, keyEncoding: "binary", encoding: "string" });
   }
 
   get({ partition, id }: ItemKey): Promise<Item | undefined> {
