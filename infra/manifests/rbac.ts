@@ -1,5 +1,5 @@
-import { confinedTo, enginePermissions, permissionsOf } from "../../src/api/declarations.ts";
-import type { Permission, Verb } from "../../src/api/permissions.ts";
+import type { Verb } from "../../src/api/permissions.ts";
+import { engineGrants, type Grant, handlerGrants, READS } from "../../src/app/grants.ts";
 import type { ActiveHandler, Settings } from "../../src/engine/settings.ts";
 import { UsageError } from "../../src/kube/errors.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
@@ -7,20 +7,10 @@ import { type Installation, kubernetesGroups } from "../installation.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 const VERBS: readonly Verb[] = ["get", "list", "watch", "create", "update", "patch", "delete"];
-const READS: readonly Verb[] = ["get", "list", "watch"];
 
 export interface Account {
   readonly namespace: string;
   readonly name: string;
-}
-
-/** One verb on one resource. An absent namespace or name means all of them. */
-interface Grant {
-  readonly namespace: string | undefined;
-  readonly group: string;
-  readonly resource: string;
-  readonly name: string | undefined;
-  readonly verb: Verb;
 }
 
 interface Rule {
@@ -30,39 +20,19 @@ interface Rule {
   readonly verbs: Verb[];
 }
 
-/** An empty list of names or namespaces grants nothing, where in a rule it would grant everything. */
-function toGrants({ target, verbs, names }: Permission, namespaces: readonly string[] | undefined): Grant[] {
-  const resource = target.subresource ? `${target.plural}/${target.subresource}` : target.plural;
-  return (namespaces ?? [undefined]).flatMap((namespace) =>
-    (names ?? [undefined]).flatMap((name) =>
-      verbs.map((verb) => ({ namespace, group: target.group, resource, name, verb })),
-    ),
-  );
-}
-
-function handlerGrants({ definition, options, mode }: ActiveHandler, { namespaces }: Settings): Grant[] {
-  const grants = permissionsOf(definition, options)
-    .filter(({ generated }) => generated)
-    .flatMap((permission) => {
-      const { target } = permission;
-      const confined = confinedTo(definition, target, namespaces.include);
-      if (permission.namespaces === undefined || !target.namespaced) return toGrants(permission, confined);
-      // A handler may read in a namespace that it names, such as for its settings, but never write there.
-      return toGrants(permission, permission.namespaces).filter(
-        ({ verb, namespace = "" }) => READS.includes(verb) || (confined?.includes(namespace) ?? true),
-      );
-    });
+function checkedGrants(handler: ActiveHandler, settings: Settings): Grant[] {
+  const grants = handlerGrants(handler, settings);
   const wild = grants.find(
     ({ group, resource, verb }) => `${group}${resource}`.includes("*") || !VERBS.includes(verb),
   );
   if (wild !== undefined) {
     throw new UsageError(
       "PERMISSION_INVALID",
-      `The handler ${definition.name} declares "${wild.verb}" on "${wild.resource}" in the group "${wild.group}". ` +
+      `The handler ${handler.definition.name} declares "${wild.verb}" on "${wild.resource}" in the group "${wild.group}". ` +
         `Generated RBAC has no wildcard: name each resource, and use the verbs ${VERBS.join(", ")}.`,
     );
   }
-  return mode === "observe" ? grants.filter(({ verb }) => READS.includes(verb)) : grants;
+  return grants;
 }
 
 function grantKey({ namespace, group, resource, name, verb }: Grant): string {
@@ -138,8 +108,8 @@ export function rbacManifests(
   const { names, settings } = installation;
   const groups = kubernetesGroups(installation);
   const grants = distinct([
-    ...enginePermissions.flatMap((permission) => toGrants(permission, permission.namespaces)),
-    ...settings.handlers.flatMap((handler) => handlerGrants(handler, settings)),
+    ...engineGrants(),
+    ...settings.handlers.flatMap((handler) => checkedGrants(handler, settings)),
   ]);
   const reads = grants.filter(({ verb, resource }) => READS.includes(verb) && !resource.includes("/"));
   return [

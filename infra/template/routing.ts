@@ -53,6 +53,9 @@ function shardRoute(installation: Installation, shard: string): Resources {
   const ids = shardIds(shard);
   const own = names.shard(shard);
   const ruleArn = localArn("events", `rule/${names.bus}/${own.rule}`);
+  const all = settings.shards.map(({ name }) => name);
+  // The last rule takes what no other names, so it must not give up a new shard before that has its own.
+  const earlierRules = shard === all.at(-1) ? all.slice(0, -1).map((name) => shardIds(name).rule) : [];
   const policies = {
     [`${ids.queue}Policy`]: queuePolicy(ids.queue, ruleArn),
     [`${ids.deadLetters}Policy`]: queuePolicy(ids.deadLetters, ruleArn),
@@ -73,12 +76,12 @@ function shardRoute(installation: Installation, shard: string): Resources {
     [ids.rule]: {
       Type: "AWS::Events::Rule",
       // EventBridge does not retry a delivery that it lacks the permission for.
-      DependsOn: [BUS, ...Object.keys(policies)],
+      DependsOn: [BUS, ...Object.keys(policies), ...earlierRules],
       Properties: {
         Name: own.rule,
         Description: `Sends the requests of shard ${shard} to its queue`,
         EventBusName: names.bus,
-        EventPattern: eventPattern(shard),
+        EventPattern: eventPattern(shard, all),
         State: "ENABLED",
         Targets: [{ Id: "queue", Arn: arnOf(ids.queue), DeadLetterConfig: { Arn: arnOf(ids.deadLetters) } }],
       },

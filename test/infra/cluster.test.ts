@@ -18,7 +18,7 @@ const handlers = {
   "hpa-cleanup": { gracePeriod: 0 },
   "resource-quota": {},
   "cluster-quota": {},
-  "flink-status": { namespaces: ["streaming"], writeStatus: true },
+  "flink-status": { namespaces: ["streaming"], writeStatus: true, quietPeriod: 0 },
   ...optionsIn("placement/shardloop.yaml"),
 };
 
@@ -61,15 +61,18 @@ async function leaveOrphans(): Promise<string> {
   const metadata = { name: "web-primary", namespace, ownerReferences };
   const scaleTargetRef = { ...spec.targetRef, name: "web-primary" };
   const triggers = [{ type: "cpu", metadata: { value: "50" } }];
-  await plane.apply([
-    {
-      apiVersion: "autoscaling/v2",
-      kind: "HorizontalPodAutoscaler",
-      metadata,
-      spec: { scaleTargetRef, maxReplicas: 3 },
-    },
-    { apiVersion: "keda.sh/v1alpha1", kind: "ScaledObject", metadata, spec: { scaleTargetRef, triggers } },
-  ]);
+  await plane.apply(
+    [
+      {
+        apiVersion: "autoscaling/v2",
+        kind: "HorizontalPodAutoscaler",
+        metadata,
+        spec: { scaleTargetRef, maxReplicas: 3 },
+      },
+      { apiVersion: "keda.sh/v1alpha1", kind: "ScaledObject", metadata, spec: { scaleTargetRef, triggers } },
+    ],
+    { fieldManager: "flagger" },
+  );
   return namespace;
 }
 
@@ -158,10 +161,13 @@ describe("the generated RBAC", () => {
 
   it("lets every handler write, and the forwarder's group watch all that it must", async () => {
     await leaveOrphans();
+    // Its TaskManager count is now cleared, with no Flink to ask.
+    const clicks = "/apis/flink.apache.org/v1beta1/namespaces/streaming/flinkdeployments/clicks/status";
+    await plane.request("PATCH", clicks, { status: { jobStatus: { state: "FINISHED" } } });
     const calls = await runUnderRbac(await install({ handlers }, { stage: "applying" }), (reports) =>
       expect
         .poll(() => handlersIn(reports, ({ writes }) => writes.length > 0))
-        .toEqual(expect.arrayContaining(["cluster-quota", "hpa-cleanup", "placement", "resource-quota"])),
+        .toEqual(Object.keys(handlers).sort()),
     );
     expect(refused(calls)).toEqual([]);
     const watches = calls.filter(({ verb }) => verb === "watch");

@@ -26,7 +26,7 @@ const STORE_AND_BUS = [
 
 describe("a shard", () => {
   it("has a rule that only it matches, and queues that only that rule may send to", async () => {
-    const { Resources } = await templateOf({ shards: shardsNamed("a", "b") });
+    const { Resources } = await templateOf({ shards: shardsNamed("a", "b", "c") });
     const { Properties: rule, DependsOn } = Resources.ShardBRule;
     expect(rule.EventPattern.detail).toEqual({ shard: ["b"] });
     expect(rule.Targets).toEqual([
@@ -47,10 +47,17 @@ describe("a shard", () => {
     }
   });
 
+  it("that comes last also takes the requests for unknown shards, once the others have their rules", async () => {
+    const { ShardCRule } = (await templateOf({ shards: shardsNamed("a", "b", "c") })).Resources;
+    expect(ShardCRule.Properties.EventPattern.detail).toEqual({ shard: [{ "anything-but": ["a", "b"] }] });
+    expect(ShardCRule.DependsOn).toEqual(expect.arrayContaining(["ShardARule", "ShardBRule"]));
+  });
+
   it("leaves the others' resources as they were when it is added or removed", async () => {
     const before = await templateOf({ shards: shardsNamed("a", "c") });
-    const after = await templateOf({ shards: shardsNamed("b", "c", "a") });
-    expect(after.Resources).toMatchObject(before.Resources);
+    const after = await templateOf({ shards: shardsNamed("b", "a", "c") });
+    const { ShardCRule: _takesTheRest, ...others } = before.Resources;
+    expect(after.Resources).toMatchObject(others);
     expect(Object.keys(after.Resources).filter((id) => !(id in before.Resources))).toEqual([
       "ShardBQueue",
       "ShardBDeadLetters",
