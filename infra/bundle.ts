@@ -5,9 +5,10 @@ import { zipSync } from "fflate";
 import { ENTRY_MODULES, type FunctionKind } from "../src/backends/aws/names.ts";
 import { UsageError } from "../src/kube/errors.ts";
 import { isRecord } from "../src/kube/objects.ts";
+import { trims } from "./bundle-trims.ts";
 import { type Installation, packageFile } from "./installation.ts";
 
-/** By file name. `index.mjs` exports the handler, and imports the rest when it needs them. */
+/** By file name. `index.mjs` exports the handler. */
 export type Bundle = Readonly<Record<string, Uint8Array>>;
 
 /** CommonJS dependencies call require() for Node's own modules. */
@@ -41,16 +42,6 @@ const oneApi: Plugin = {
   },
 };
 
-/** The API exports `z` whole, which would bring zod's messages in every language. */
-const englishOnly: Plugin = {
-  name: "english-only",
-  setup(bundler) {
-    bundler.onLoad({ filter: /[\\/]zod[\\/]v4[\\/]locales[\\/]index\.js$/ }, () => ({
-      contents: 'export { default as en } from "./en.js";',
-    }));
-  },
-};
-
 async function explain(error: unknown): Promise<never> {
   if (!isRecord(error) || !Array.isArray(error.errors)) throw error;
   const complaints = await formatMessages(error.errors as Message[], { kind: "error", color: false });
@@ -79,7 +70,6 @@ export async function bundleFunction(installation: Installation, kind: FunctionK
     outExtension: { ".js": ".mjs" },
     write: false,
     bundle: true,
-    splitting: true,
     format: "esm",
     platform: "node",
     target: "node24",
@@ -90,7 +80,7 @@ export async function bundleFunction(installation: Installation, kind: FunctionK
     keepNames: true,
     banner: { js: REQUIRE },
     logLevel: "silent",
-    plugins: [entry, oneApi, englishOnly],
+    plugins: [entry, oneApi, ...trims],
   }).catch(explain);
   return Object.fromEntries(outputFiles.map(({ path, contents }) => [basename(path), contents]));
 }

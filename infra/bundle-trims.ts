@@ -1,0 +1,62 @@
+// What keeps a bundle small. None of these changes what it does on Lambda, and if a dependency moves
+// a file, the bundle only grows again.
+import { readFile } from "node:fs/promises";
+import { extname, join, sep } from "node:path";
+import type { Plugin } from "esbuild";
+import { packageFile } from "./installation.ts";
+
+const API_IMPORT = /^import \{([\w\s,$]*)\} from (["'](?:shardloop|[./]+api\/index\.[jt]s)["'])/gm;
+const OWN_ZOD = "shardloop:zod";
+
+function withDirectZod(source: string): string {
+  return source.replace(API_IMPORT, (statement, list: string, from: string) => {
+    const names = list.split(",");
+    const others = names.filter((name) => name.trim() !== "z");
+    if (others.length === names.length) return statement;
+    return `import * as z from "${OWN_ZOD}"; import {${others.join(",")}} from ${from}`;
+  });
+}
+
+/** esbuild drops the unused parts of `import * as z`, but not of the `z` that the API passes on. */
+const directZod: Plugin = {
+  name: "direct-zod",
+  setup(bundler) {
+    const root = packageFile("");
+    bundler.onResolve({ filter: new RegExp(`^${OWN_ZOD}$`) }, ({ kind }) =>
+      bundler.resolve("zod", { kind, resolveDir: root }),
+    );
+    bundler.onLoad({ filter: /\.m?[jt]s$/, namespace: "file" }, async ({ path }) => {
+      if (path.replace(root, sep).includes(`${sep}node_modules${sep}`)) return undefined;
+      const contents = withDirectZod(await readFile(path, "utf8"));
+      return { contents, loader: extname(path).endsWith("ts") ? "ts" : "js" };
+    });
+  },
+};
+
+/** undici carries its HTTP parser twice, the second for processors without SIMD. */
+const oneParser: Plugin = {
+  name: "one-parser",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\.\/llhttp\/llhttp-wasm\.js$/ }, async ({ kind, resolveDir }) => {
+      const { path } = await bundler.resolve("../llhttp/llhttp_simd-wasm.js", { kind, resolveDir });
+      return path === "" ? undefined : { path };
+    });
+  },
+};
+
+/** The SDK would load these only in a browser, or with no credentials in the environment. Lambda sets them. */
+const neverLoaded: Plugin = {
+  name: "never-loaded",
+  setup(bundler) {
+    const importers = ["credential-provider-node", "core"].map((name) => join("@aws-sdk", name) + sep);
+    bundler.onResolve(
+      { filter: /^(bowser|@(aws-sdk|smithy)\/credential-provider-.*)$/ },
+      ({ kind, importer }) =>
+        kind === "dynamic-import" && importers.some((part) => importer.includes(part))
+          ? { external: true }
+          : undefined,
+    );
+  },
+};
+
+export const trims: readonly Plugin[] = [directZod, oneParser, neverLoaded];
