@@ -1,4 +1,4 @@
-// What keeps a bundle small. None of these changes what it does on Lambda, and if a dependency moves
+// What keeps a bundle small and quick to load. None of these changes what it does on Lambda, and if a dependency moves
 // a file, the bundle only grows again.
 import { readFile } from "node:fs/promises";
 import { extname, join, sep } from "node:path";
@@ -59,4 +59,17 @@ const neverLoaded: Plugin = {
   },
 };
 
-export const trims: readonly Plugin[] = [directZod, oneParser, neverLoaded];
+/** Importing one of Node's modules runs all its lazy getters, and node:http's load a whole second undici. */
+const requiredBuiltIns: Plugin = {
+  name: "required-built-ins",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^node:/ }, ({ path, kind }) =>
+      kind === "import-statement" ? { path, namespace: "required" } : undefined,
+    );
+    bundler.onLoad({ filter: /^/, namespace: "required" }, ({ path }) => ({
+      contents: `module.exports = require(${JSON.stringify(path)});`,
+    }));
+  },
+};
+
+export const trims: readonly Plugin[] = [directZod, oneParser, neverLoaded, requiredBuiltIns];

@@ -95,7 +95,8 @@ export function functionDefinition(
   return {
     name,
     handler: "index.handler",
-    package: { artifact: artifactPath(kind) },
+    // Unless `individually` is set, `deploy` looks for one zip of the whole project.
+    package: { individually: true, artifact: artifactPath(kind) },
     runtime: "nodejs24.x",
     architecture: "arm64",
     memorySize: memoryMb,

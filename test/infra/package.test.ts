@@ -4,10 +4,12 @@ import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } fro
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { unzipSync } from "fflate";
-import { beforeAll, describe, expect, it } from "vitest";
+import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { bundleFunction, zipBundle } from "../../infra/bundle.ts";
 import { type PackagedStack, packageStack } from "../../infra/package.ts";
 import { checkSize } from "../../infra/template/index.ts";
+import { openAws } from "../../src/app/aws-operator.ts";
+import { type Moto, startMoto } from "../../src/testing/aws/moto.ts";
 import { cfnLint, node24 } from "../../src/testing/aws/programs.ts";
 import { findProgram } from "../../src/testing/programs/find.ts";
 import { projectRoot } from "../support/cli.ts";
@@ -28,6 +30,8 @@ const run = promisify(execFile);
 /** Each of these would be replaced by osls or CloudFormation, or break out of a string, if it were not text. */
 const TRICKY_TEXT = '${env:HOME} `${x}` "\\ </script> \u2028';
 const HOME_FOLDER = "arn:aws:s3:::archive/${aws:username}/*";
+
+const STAGE = "Blue-Green";
 
 const everything = {
   cluster: { name: `9-${"long-".repeat(12)}x` },
@@ -50,11 +54,10 @@ const everything = {
   forwarder: { runIn: "cluster" },
 };
 
-/** A user's project with the repository's own serverless.yml, extended, and shardloop as a dependency. */
-async function packageProject(): Promise<PackagedStack> {
+/** Deploys the repository's config to moto, from a user's project that extends the repository's serverless.yml. */
+async function deployStarter(): Promise<PackagedStack> {
   const cwd = newDirectory();
-  writeConfig(everything, cwd);
-  copyFileSync(archiver, join(cwd, "archiver.ts"));
+  copyFileSync(join(projectRoot, "shardloop.yaml"), join(cwd, "shardloop.yaml"));
   const extension = "resources: { extensions: { Table: { Properties: { TableClass: STANDARD } } } }\n";
   writeFileSync(
     join(cwd, "serverless.yml"),
@@ -62,30 +65,52 @@ async function packageProject(): Promise<PackagedStack> {
   );
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(projectRoot, join(cwd, "node_modules", "shardloop"));
-  const osls = join(projectRoot, "node_modules", ".bin", "osls");
-  const env = { ...process.env, SHARDLOOP_CONFIG: undefined };
-  await run(osls, ["package", "--stage", "Blue-Green", "--region", "eu-west-1"], { cwd, env });
+  moto = await startMoto();
+  const env = {
+    PATH: process.env.PATH,
+    HOME: cwd,
+    ...moto.env,
+    AWS_ENDPOINT_URL: moto.direct,
+    SLS_AWS_MONITORING_FREQUENCY: "100",
+  };
+  await run(join(projectRoot, "node_modules", ".bin", "osls"), ["deploy", "--stage", STAGE], { cwd, env });
   return {
     templatePath: join(cwd, ".serverless", "cloudformation-template-update-stack.json"),
     zipPath: (kind) => join(cwd, ".serverless", `${kind}.zip`),
   };
 }
 
+function packageEverything(): Promise<PackagedStack> {
+  const project = newDirectory();
+  copyFileSync(archiver, join(project, "archiver.ts"));
+  const config = writeConfig(everything, project);
+  return packageStack({ config, outDir: newDirectory(), stage: STAGE, region: "eu-west-1" });
+}
+
 function codeOf(files: Readonly<Record<string, Uint8Array>>): string {
   return Buffer.concat(Object.values(files)).toString();
 }
 
+let moto: Moto;
 let stacks: PackagedStack[];
 let starter: any;
 let odd: any;
 
 beforeAll(async () => {
-  const config = join(projectRoot, "shardloop.yaml");
-  stacks = await Promise.all([
-    packageStack({ config, outDir: newDirectory(), stage: "Blue-Green" }),
-    packageProject(),
-  ]);
+  stacks = await Promise.all([deployStarter(), packageEverything()]);
   [starter, odd] = stacks.map(({ templatePath }) => JSON.parse(readFileSync(templatePath, "utf8")));
+});
+
+afterAll(() => moto?.stop());
+
+it("deploys with plain osls, under the names that the commands look for", async () => {
+  const stack = await openAws({ clusterName: "default" }, { ...moto.options, stage: STAGE });
+  try {
+    expect(await stack.queues.depth("shard2")).toEqual({ backlog: 0, deadLetters: 0 });
+    expect(await stack.store.list("control")).toMatchObject({ items: [] });
+  } finally {
+    stack.close();
+  }
 });
 
 describe("the packaged template", () => {
@@ -162,7 +187,7 @@ describe("the packaged template", () => {
 
   it("keeps a handler's IAM variable, and takes the extensions of serverless.yml", () => {
     expect(JSON.stringify(odd.Resources.ReconcileAbRole)).toContain(`"Resource":["${HOME_FOLDER}"]`);
-    expect(odd.Resources.Table.Properties.TableClass).toBe("STANDARD");
+    expect(starter.Resources.Table.Properties.TableClass).toBe("STANDARD");
   });
 
   it("says how many shards fit in a stack", async () => {
