@@ -4,7 +4,7 @@ import { pathToFileURL } from "node:url";
 import { formatDuration } from "../api/duration.ts";
 import { ShardloopError } from "../kube/errors.ts";
 import type { KubeObject, Manifest } from "../kube/objects.ts";
-import { readManifests } from "../testing/control-plane/apply.ts";
+import { readManifests } from "../testing/control-plane/manifests.ts";
 import type { ControlPlane } from "../testing/control-plane.ts";
 import type { Stage } from "./chapter.ts";
 

@@ -12,7 +12,7 @@ import { type ControlPlane, runScenario, startControlPlane } from "../../src/tes
 import { type Actors, actorsIn, hpaRef, kedaRef } from "./flagger.ts";
 import { CASES } from "./table.ts";
 
-/** Point this at a folder of Flagger's and KEDA's own CRDs, converted to JSON, to run the tests against those. */
+/** Point this at a folder of Flagger's and KEDA's own CRDs to run the tests against those. */
 const CRDS = process.env.TEST_CRDS ?? "examples/crds";
 
 type Scenario = Parameters<Parameters<typeof runScenario>[2]>[0];
