@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { expect } from "vitest";
 import { hasStatus, ResourceQuota } from "../../src/api/index.ts";
 import type { ControlPlane } from "../../src/testing/control-plane.ts";
 import { type RunningCli, spawnCli } from "../support/cli.ts";
@@ -11,6 +12,8 @@ export interface Case {
   quotas: any[];
   expected?: Record<string, Record<string, string>>;
 }
+
+const NOT_COUNTED = "not counted yet";
 
 export const OWN_CASES = join(import.meta.dirname, "cases");
 
@@ -52,9 +55,29 @@ export async function usedIn(plane: ControlPlane, namespace: string): Promise<Re
   return Object.fromEntries(
     items.map(({ metadata, spec, status }: any) => [
       metadata.name,
-      JSON.stringify(status.hard) === JSON.stringify(spec.hard) ? (status.used ?? {}) : "not counted yet",
+      JSON.stringify(status.hard) === JSON.stringify(spec.hard) ? (status.used ?? {}) : NOT_COUNTED,
     ]),
   );
+}
+
+let edits = 0;
+
+/**
+ * Like `usedIn`, from a count made just now. Upstream counts from caches, and does not look again when
+ * one catches up, so this edits a limit that nothing counts.
+ */
+export async function recountedIn(plane: ControlPlane, namespace: string): Promise<Record<string, any>> {
+  const spec = { hard: { "example.com/edit": `${++edits}` } };
+  for (const name of Object.keys(await usedIn(plane, namespace))) {
+    await plane.cluster.patch(ResourceQuota, { namespace, name }, { spec });
+  }
+  let used = {};
+  const read = async () => {
+    used = await usedIn(plane, namespace);
+    return Object.values(used);
+  };
+  await expect.poll(read).not.toContain(NOT_COUNTED);
+  return used;
 }
 
 let runs = 0;

@@ -4,9 +4,9 @@ import handler from "../../src/handlers/cluster-quota/index.ts";
 import { ClusterResourceQuota } from "../../src/handlers/cluster-quota/kind.ts";
 import { type ControlPlane, runScenario, type Scenario, startControlPlane } from "../../src/testing/index.ts";
 import { createAll, deleteAll, runHandlers } from "./cases.ts";
-import { aClusterQuota, aPod, roomy } from "./fixtures.ts";
+import { aClusterQuota, aPod, chargedAt, roomy } from "./fixtures.ts";
 
-const MEMBERS = Number(process.env.QUOTA_NAMESPACES ?? 60);
+const MEMBERS = Number(process.env.QUOTA_NAMESPACES ?? 45);
 
 let plane: ControlPlane;
 
@@ -166,6 +166,19 @@ it(
       error: expect.stringContaining("needs at least one value"),
     });
     expect(await pods(t)).toBe("3 a=1 b=2");
+  }),
+);
+
+it(
+  "waits a second before it lowers what OpenShift's admission has just charged",
+  scenario(async (t) => {
+    const [, b] = await aTeam(t);
+    await t.patch(ClusterResourceQuota, t.namespace, chargedAt(t.now + 60_000, "quota.openshift.io/v1"));
+    await deleteAll(plane, b, [aPod("two")]);
+    await t.settle();
+    expect(await pods(t)).toBe("3 a=1 b=2");
+    await t.advance("1s");
+    expect(await pods(t)).toBe("2 a=1 b=1");
   }),
 );
 

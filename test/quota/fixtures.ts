@@ -63,6 +63,13 @@ export function anObject(apiVersion: string, kind: string, name: string, more: o
   return { apiVersion, kind, metadata: { name }, ...more };
 }
 
+/** A patch that makes a quota look as if admission had written its status at this time. */
+export function chargedAt(time: number, apiVersion: string): object {
+  const writer = { manager: "kube-apiserver", operation: "Update", subresource: "status" };
+  const fields = { apiVersion, fieldsType: "FieldsV1", fieldsV1: { "f:status": {} } };
+  return { metadata: { managedFields: [{ ...writer, ...fields, time: new Date(time).toISOString() }] } };
+}
+
 /** Limits that no test reaches. */
 export function roomy(...names: string[]): Record<string, string> {
   return Object.fromEntries(names.map((name) => [name, "1P"]));

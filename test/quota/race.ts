@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { expect } from "vitest";
 import { hasStatus, Pod } from "../../src/api/index.ts";
 import type { ControlPlane } from "../../src/testing/control-plane.ts";
-import { createAll, deleteAll, usedIn } from "./cases.ts";
+import { createAll, deleteAll, recountedIn } from "./cases.ts";
 import { aPod, aQuota } from "./fixtures.ts";
 
 export const LIMIT = 50;
@@ -11,6 +11,7 @@ const [EXISTING, DELETED, CREATES] = [40, 20, 200];
 export const ROOM = LIMIT - EXISTING + DELETED;
 
 export interface RaceResult {
+  namespace: string;
   admitted: number;
   /** The most pods that were ever stored at once. */
   peak: number;
@@ -39,7 +40,7 @@ export async function race(plane: ControlPlane, spreadMs: number): Promise<RaceR
   const existing = Array.from({ length: EXISTING }, (_, i) => aPod(`old-${i}`));
   await Promise.all(existing.map((pod) => createAll(plane, namespace, [pod])));
   await createAll(plane, namespace, [aQuota("q", { pods: LIMIT })]);
-  await expect.poll(() => usedIn(plane, namespace)).toEqual({ q: { pods: `${EXISTING}` } });
+  await expect.poll(() => recountedIn(plane, namespace)).toEqual({ q: { pods: `${EXISTING}` } });
   // Admission reads quotas from a cache, and lets everything in until this one has reached it.
   const tooMany = aQuota("probe", { "count/configmaps": 0 });
   await createAll(plane, namespace, [tooMany]);
@@ -65,9 +66,6 @@ export async function race(plane: ControlPlane, spreadMs: number): Promise<RaceR
     }),
   );
   const admitted = statuses.filter((status) => status === 201).length;
-  await expect
-    .poll(async () => (await usedIn(plane, namespace)).q)
-    .toEqual({ pods: `${EXISTING - DELETED + admitted}` });
   const conflicts = statuses.filter((status) => status === 409).length;
-  return { admitted, conflicts, peak: await peakSince(plane, namespace, resourceVersion) };
+  return { namespace, admitted, conflicts, peak: await peakSince(plane, namespace, resourceVersion) };
 }

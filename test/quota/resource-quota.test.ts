@@ -5,7 +5,17 @@ import handler from "../../src/handlers/resource-quota/index.ts";
 import { type ControlPlane, runScenario, type Scenario, startControlPlane } from "../../src/testing/index.ts";
 import type { RunningCli } from "../support/cli.ts";
 import { createAll, deleteAll, OWN_CASES, readCases, runHandlers, usedIn } from "./cases.ts";
-import { aContainer, aCrd, anObject, aPod, aQuota, aService, roomy, selecting } from "./fixtures.ts";
+import {
+  aContainer,
+  aCrd,
+  anObject,
+  aPod,
+  aQuota,
+  aService,
+  chargedAt,
+  roomy,
+  selecting,
+} from "./fixtures.ts";
 
 let plane: ControlPlane;
 
@@ -114,6 +124,22 @@ describe("usage is released", () => {
 });
 
 describe("beside admission", () => {
+  it(
+    "never erases the charge of a pod in flight from a quota that it has just filled",
+    scenario(async (t) => {
+      await t.apply([aPod("old"), aQuota("q", { pods: "2" })]);
+      await rest(t);
+      await setUsed(t, { pods: "2" });
+      await t.patch(ResourceQuota, "q", chargedAt(t.now + 60_000, "v1"));
+      await t.delete(Pod, "old");
+      await t.settle();
+      expect(await used(t)).toEqual({ pods: "2" });
+      await t.apply(aPod("late"));
+      await t.advance("1s");
+      expect(await used(t)).toEqual({ pods: "1" });
+    }),
+  );
+
   it(
     "restores the charge of a pod that was in flight during a recount",
     scenario(async (t) => {

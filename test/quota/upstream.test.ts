@@ -1,9 +1,9 @@
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { Pod, ResourceQuota } from "../../src/api/index.ts";
+import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
+import { ResourceQuota } from "../../src/api/index.ts";
 import { parseQuantity } from "../../src/kube/quantity.ts";
 import { type ControlPlane, startControlPlane } from "../../src/testing/control-plane.ts";
 import type { RunningCli } from "../support/cli.ts";
-import { createAll, deleteAll, OWN_CASES, readCases, runHandlers, usedIn } from "./cases.ts";
+import { createAll, deleteAll, OWN_CASES, readCases, recountedIn, runHandlers, usedIn } from "./cases.ts";
 import { aContainer, aPod, aQuota, roomy } from "./fixtures.ts";
 import { LIMIT, ROOM, race } from "./race.ts";
 import { clusterObjects, type RandomCase, randomCase } from "./random-cases.ts";
@@ -52,6 +52,8 @@ describe("with admission on, 200 creates against a limit of 50 while pods are de
   ])("$how, let in no more than upstream does", { repeats: RACES - 1 }, async ({ how, spreadMs }) => {
     const [upstream, own] = [await race(theirs, spreadMs), await race(ours, spreadMs)];
     if (RACES > 1) console.log(JSON.stringify({ how, upstream, shardloop: own }));
+    const pods = `${LIMIT - ROOM + own.admitted}`;
+    await expect.poll(() => usedIn(ours, own.namespace)).toMatchObject({ q: { pods } });
     // Filling the room that the deletions made is no fault, even where upstream was slower to release it.
     expect(own.admitted).toBeLessThanOrEqual(Math.max(upstream.admitted, ROOM));
     expect(own.peak).toBeLessThanOrEqual(Math.max(upstream.peak, LIMIT));
@@ -60,37 +62,27 @@ describe("with admission on, 200 creates against a limit of 50 while pods are de
 
 describe("random namespaces get upstream's numbers, before and after deletions", () => {
   async function agreement({ name, hasMixedFormats }: RandomCase): Promise<string> {
-    const read = async (plane: ControlPlane) =>
-      JSON.parse(JSON.stringify(await usedIn(plane, name)), (_, value) =>
+    const comparable = (used: object) =>
+      JSON.parse(JSON.stringify(used), (_, value) =>
         hasMixedFormats && typeof value === "string" ? `${parseQuantity(value)?.nanos ?? value}` : value,
       );
-    await expect
-      .poll(
-        async () => {
-          const [upstream, own] = await Promise.all([read(theirs), read(ours)]);
-          expect(Object.values(upstream)).not.toContain("not counted yet");
-          expect(own, name).toEqual(upstream);
-          return true;
-        },
-        { interval: 200 },
-      )
-      .toBe(true);
-    return JSON.stringify(await read(ours));
+    // Upstream counts afresh each time, so that two stale answers cannot pass for an agreement.
+    const compare = async () => {
+      const upstream = comparable(await recountedIn(theirs, name));
+      expect(comparable(await usedIn(ours, name)), name).toEqual(upstream);
+      return JSON.stringify(upstream);
+    };
+    return vi.waitFor(compare, { interval: 300, timeout: 60_000 });
   }
 
   async function play(scenario: RandomCase): Promise<boolean> {
     const { name, objects, quotas, doomed } = scenario;
-    for (const plane of [theirs, ours]) {
+    for (const plane of [ours, theirs]) {
       await plane.request("POST", "/api/v1/namespaces", { metadata: { name } });
-      await createAll(plane, name, objects);
+      await createAll(plane, name, [...objects, ...quotas]);
     }
-    // By now upstream's caches have caught up: it would not look again if they had not.
-    for (const plane of [ours, theirs]) await createAll(plane, name, quotas);
     const before = await agreement(scenario);
-    for (const plane of [theirs, ours]) await deleteAll(plane, name, doomed);
-    // Upstream counts afresh, so that two stale answers cannot pass for an agreement.
-    await deleteAll(theirs, name, quotas);
-    await createAll(theirs, name, quotas);
+    for (const plane of [ours, theirs]) await deleteAll(plane, name, doomed);
     return (await agreement(scenario)) !== before;
   }
 
@@ -105,14 +97,10 @@ describe("random namespaces get upstream's numbers, before and after deletions",
 });
 
 it("upstream gives the numbers recorded in our own cases", async () => {
-  const cases = readCases(OWN_CASES);
-  for (const { name, objects } of cases) {
+  for (const { name, objects, quotas, expected } of readCases(OWN_CASES)) {
     await theirs.request("POST", "/api/v1/namespaces", { metadata: { name } });
-    await createAll(theirs, name, objects);
-  }
-  for (const { name, quotas, expected } of cases) {
-    await createAll(theirs, name, quotas);
-    await expect.poll(() => usedIn(theirs, name)).toEqual(expected);
+    await createAll(theirs, name, [...objects, ...quotas]);
+    await expect.poll(() => recountedIn(theirs, name)).toEqual(expected);
   }
 });
 
@@ -124,7 +112,7 @@ it("beside upstream's controller, neither undoes the other's writes", async () =
   const hard = roomy("pods", "memory", "openshift.io/imagestreams", "example.com/foreign");
   await createAll(theirs, namespace, [...pods, aQuota("q", hard)]);
   const used = async () => (await usedIn(theirs, namespace)).q;
-  await expect.poll(used).toMatchObject({ pods: "4" });
+  await expect.poll(() => recountedIn(theirs, namespace)).toMatchObject({ q: { pods: "4" } });
   // Upstream sums these in random order and may print either form. Start from the one that we would not.
   const status = { used: { memory: "4294967296", "example.com/foreign": "7" } };
   await theirs.cluster.patch(ResourceQuota, { namespace, name: "q" }, { status }, { subresource: "status" });
@@ -133,23 +121,21 @@ it("beside upstream's controller, neither undoes the other's writes", async () =
   runHandlers(theirs, { "resource-quota": {} }, { config, kubeconfig: theirs.kubeconfigFor("shardloop") });
   const untouched = { "openshift.io/imagestreams": "0", "example.com/foreign": "7" };
   await expect.poll(used).toMatchObject(untouched);
-  const calls = async (filter: object) =>
-    (await theirs.auditLog({ namespace, ...filter })).filter(
-      ({ objectRef }) => objectRef?.resource === "resourcequotas",
-    );
   const writes = async () =>
-    (await calls({ writes: true })).filter(({ responseStatus }) => responseStatus?.code === 200).length;
+    (await theirs.auditLog({ namespace, writes: true })).filter(
+      ({ objectRef, responseStatus }) => objectRef?.subresource === "status" && responseStatus?.code === 200,
+    ).length;
   const before = await writes();
-
-  await deleteAll(theirs, namespace, [pods[3]]);
+  await deleteAll(theirs, namespace, pods.slice(3));
   await expect.poll(used).toMatchObject({ pods: "3", ...untouched });
+
+  // An edit of a limit makes both count again. Whichever comes second must find nothing to write.
+  const looks = async () =>
+    (await theirs.auditLog({ namespace, user: "shardloop" })).filter(({ verb }) => verb === "get").length;
   for (let round = 0; round < 3; round++) {
-    const looks = (await calls({ user: "shardloop" })).length;
-    const phase = { status: { phase: "Succeeded" } };
-    await theirs.cluster.patch(Pod, { namespace, name: `pod-${round}` }, phase, { subresource: "status" });
-    await expect.poll(used).toMatchObject({ pods: `${2 - round}`, ...untouched });
-    await expect.poll(async () => (await calls({ user: "shardloop" })).length).toBeGreaterThan(looks);
+    const earlier = await looks();
+    expect((await recountedIn(theirs, namespace)).q).toMatchObject({ pods: "3", ...untouched });
+    await expect.poll(looks, { interval: 200 }).toBeGreaterThan(earlier);
   }
-  // One write for each change, by whichever came first.
-  expect((await writes()) - before).toBe(4);
+  expect((await writes()) - before, "one write for the deletion and one for each edit").toBe(4);
 });
