@@ -150,6 +150,34 @@ describe("children", () => {
     }),
   );
 
+  it(
+    "are found by their owner, whatever their names",
+    withWidget(
+      {
+        watches: [ownedBy(ConfigMap)],
+        async reconcile({ metadata: { namespace }, spec }, { cluster }) {
+          const wanted = `child-${spec.size}`;
+          const stale = (await cluster.ownedNames(ConfigMap)).filter((name) => name !== wanted);
+          const found = await Promise.all(stale.map((name) => cluster.get(ConfigMap, { namespace, name })));
+          const removals = found.flatMap((child) => (child ? remove(child, "stale") : []));
+          return { actions: [apply(aConfigMap(wanted), "wanted"), ...removals] };
+        },
+      },
+      async (t) => {
+        await t.apply(aConfigMap("stranger"));
+        for (const size of [2, 3, 4]) {
+          await t.advance("1m");
+          await t.patch(Widget, "a", { spec: { size } });
+          await t.settle();
+          expect((await t.list(ConfigMap)).map(({ metadata }) => metadata.name)).toEqual([
+            `child-${size}`,
+            "stranger",
+          ]);
+        }
+      },
+    ),
+  );
+
   it("of a cluster-scoped owner are repaired too", () => {
     const handler = defineHandler({
       name: "gadget",

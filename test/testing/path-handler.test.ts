@@ -70,6 +70,7 @@ it("works in plan, and then in run", async () => {
 });
 
 it("works in the bundled functions", async () => {
+  const key = await createWebsite("bundled");
   await awsRunner.start({
     directory: project.cwd,
     kubeconfig: project.kubeconfig,
@@ -81,5 +82,5 @@ it("works in the bundled functions", async () => {
     until: (what, isDone) => expect.poll(isDone, { message: what }).toBeTruthy() as never,
   });
 
-  await expectWholeLife(await createWebsite("bundled"));
+  await expectWholeLife(key);
 });

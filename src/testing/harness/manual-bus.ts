@@ -24,7 +24,8 @@ export class ManualBus implements Bus {
   }
 
   async publish(requests: readonly ReconcileRequest[]): Promise<void> {
-    for (const request of requests) this.#add(request);
+    // The forwarder keeps real time, but workers compare this with their own clock.
+    for (const request of requests) this.#add({ ...request, at: this.#now() });
   }
 
   async schedule(request: ReconcileRequest, delayMs: number): Promise<void> {
