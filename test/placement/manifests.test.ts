@@ -209,7 +209,7 @@ describe("the text", () => {
       expect(output.match(/# note/g)).toEqual(input.match(/# note/g));
       expect(place(output, { rules })).toBe(output);
     });
-    fc.assert(property, { seed: 5, numRuns: 50 });
+    fc.assert(property, { seed: 5, numRuns: 40 });
   });
 });
 

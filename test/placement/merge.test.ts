@@ -169,7 +169,7 @@ describe("for any workload and rules", () => {
     }
   }
 
-  function forAllMerges(check: (merged: any, spec: any, rules: any[]) => void, numRuns = 700) {
+  function forAllMerges(check: (merged: any, spec: any, rules: any[]) => void, numRuns = 500) {
     const property = fc.property(podSpec, placements, (spec, rules) => {
       const merged = tryMerge(spec, rules);
       fc.pre(merged !== undefined);

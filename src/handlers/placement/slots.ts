@@ -32,8 +32,12 @@ function noteOf({ note, since }: SlotHolder): SlotNote {
   return slotNote.safeParse(note).data ?? { rules: [], digest: "", updated: 0, since, stuck: false };
 }
 
-function hold(note: SlotNote, { rolloutTimeout }: Options): SlotDecision {
-  return { slot: { note }, requeueAfter: Math.min(POLL_MS, rolloutTimeout) };
+function lookAgain({ rolloutTimeout }: Options): SlotDecision {
+  return { requeueAfter: Math.min(POLL_MS, rolloutTimeout) };
+}
+
+function hold(note: SlotNote, options: Options): SlotDecision {
+  return { ...lookAgain(options), slot: { note } };
 }
 
 export function startRollout(
@@ -86,7 +90,7 @@ export function haltOf(
     if (halted.length === 0) continue;
     const { kind, namespace, name } = holder.object;
     const reason = `${describeRules(halted)} halted: the rollout of ${kind} ${namespace}/${name} is stuck`;
-    return { requeueAfter: POLL_MS, notes: [wait(workload, reason)] };
+    return { ...lookAgain(options), notes: [wait(workload, reason)] };
   }
   return undefined;
 }
