@@ -97,6 +97,19 @@ describe("one pod", () => {
     expectCharge(aPod("a", spec, more), Pod, charge as any);
   });
 
+  it.each([
+    { deletionTimestamp: "2030-01-01T00:00:30Z", deletionGracePeriodSeconds: 30, changesAt: NOW + 60_001 },
+    { deletionTimestamp: "2030-01-01T00:00:30Z", deletionGracePeriodSeconds: 9e18, changesAt: undefined },
+    { deletionTimestamp: "12030-01-01T00:00:00Z", deletionGracePeriodSeconds: 30, changesAt: undefined },
+  ])(
+    "with $deletionGracePeriodSeconds s of grace from $deletionTimestamp sets the timer $changesAt",
+    async ({ changesAt, ...metadata }) => {
+      const cluster: any = { pages: () => [[aPod("a", {}, { metadata })]] };
+      const counted = await recount({ hard: roomy("pods") }, "a", undefined, { cluster, now: NOW });
+      expect(counted).toEqual({ used: { pods: "1" }, gaps: [], changesAt });
+    },
+  );
+
   it("is named when one of its values cannot be read", () => {
     const pod = aPod("greedy", { containers: [aContainer("app", cpu("1e999"))] });
     expect(() => expectCharge(pod, Pod, cpu("0"))).toThrow("Pod greedy: its cpu is too large");

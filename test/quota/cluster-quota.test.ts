@@ -182,6 +182,23 @@ it(
   }),
 );
 
+it(
+  "only reports in observe mode, on all members although one changed",
+  scenario(
+    async (t) => {
+      const [a] = await aTeam(t, { pods: 3 });
+      await createAll(plane, a, [aPod("two")]);
+      await t.settle();
+      expect(t.reconciles.at(-1)).toMatchObject({
+        outcome: "observed",
+        gauges: { member_namespaces: 2, names_over_limit: 1 },
+      });
+      expect(t.writes).toEqual([]);
+    },
+    { config: { mode: "observe" } },
+  ),
+);
+
 it(`reads one of ${MEMBERS} members when a pod is deleted there`, async () => {
   const members = await Promise.all(
     Array.from({ length: MEMBERS }, () => plane.createNamespace("big", { team: "big" })),

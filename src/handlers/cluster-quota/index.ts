@@ -48,8 +48,9 @@ export default defineHandler({
     if ("invalid" in membership) {
       throw new TerminalError(`spec.selector.labels is not valid: ${membership.invalid}. Correct the quota.`);
     }
-    // A dry run stores no entries, so it has none to build on.
-    const work = workFor(agenda, context.dryRun ? undefined : context.parts, now);
+    // Parts build on the stored entries, and a dry run never writes the first ones.
+    const parts = context.dryRun && quota.status === undefined ? undefined : context.parts;
+    const work = workFor(agenda, parts, now);
     const { namespaces, hasLeft, sweep } = await select(quota, membership, work, context);
     const { entries, gaps, timers } = await survey(quota, namespaces, work, context);
 

@@ -35,7 +35,9 @@ export async function select(
   const isMember = new Set(members);
   const kinds = Math.max(readingsOf(quota.spec.quota).readings.length, 1);
   // With no write to keep one step's result for the next, a report has to be made in one go.
-  const { batch, rest } = advance(sweep, members, dryRun ? Infinity : Math.ceil(LISTS_PER_STEP / kinds));
+  const { batch, rest } = dryRun
+    ? { batch: members, rest: undefined }
+    : advance(sweep, members, Math.ceil(LISTS_PER_STEP / kinds));
   return {
     namespaces: [...new Set([...batch, ...named.filter((name) => isMember.has(name))])],
     hasLeft: (name) => !isMember.has(name),

@@ -4,6 +4,9 @@ import { meterOfResource, type Reading, readingsOf, sameResource } from "./meter
 import { type QuotaSpec, type ScopeRequirement, scopesOf } from "./scopes.ts";
 import { addAmount, ONE, type Usage, ZERO } from "./usage.ts";
 
+/** A grace period can be any number. A later end is left for resync to find. */
+const LONGEST_TIMER_MS = 7 * 86_400_000;
+
 function bodyUsage({ body }: Meter, object: KubeObject): Usage | undefined {
   try {
     return body?.usage(object);
@@ -42,7 +45,8 @@ export class Tally {
     const until = meter.body?.chargedUntil?.(object);
     if (until !== undefined) {
       if (this.#now > until) return;
-      this.changesAt = Math.min(this.changesAt ?? Infinity, until + 1);
+      if (until - this.#now < LONGEST_TIMER_MS)
+        this.changesAt = Math.min(this.changesAt ?? Infinity, until + 1);
     }
     const usage = bodyUsage(meter, object);
     for (const name of this.#measured) {

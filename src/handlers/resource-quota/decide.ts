@@ -1,6 +1,6 @@
 import { addQuantities, formatQuantity, type ResourceQuota, z } from "../../api/index.ts";
 import { IN_FLIGHT_MS, mayHaveObjectsInFlight, RECHECK_MS } from "../quota-usage/admission.ts";
-import { amountOf, changedNames, namesAbove, type ResourceList } from "../quota-usage/usage.ts";
+import { amountOf, namesAbove, type ResourceList } from "../quota-usage/usage.ts";
 
 export const stateSchema = z.object({
   /** `status.used` as we last saw or left it. Whatever it has gained since, admission has charged. */
@@ -35,7 +35,7 @@ function lowerNoFurther(counted: ResourceList, stored: ResourceList, floor: Reso
 
 /**
  * The part of the stored usage that must stay for now. An erased charge matters where one more wave
- * of creates, like the one just admitted, would reach a limit. There, charges are released only once
+ * of creates, like the one just admitted, would pass a limit. There, charges are released only once
  * their objects have had time to be stored. Elsewhere release is immediate, and the recheck repairs it.
  */
 function hold(
@@ -46,14 +46,13 @@ function hold(
 ): Pick<State, "used" | "heldUntil"> | undefined {
   const stored = quota.status?.used ?? {};
   if (state.heldUntil === undefined) {
-    const isCrowded = namesAbove(plusGains(stored, state.used, stored), quota.spec?.hard).some((name) =>
-      namesAbove(stored, state.used).includes(name),
-    );
+    const charged = namesAbove(stored, state.used);
+    const afterNextWave = plusGains(stored, state.used, stored);
+    const isCrowded = namesAbove(afterNextWave, quota.spec?.hard).some((name) => charged.includes(name));
     if (!isCrowded || !mayHaveObjectsInFlight(quota, now)) return undefined;
-    return { used: lowerNoFurther(counted, stored, stored), heldUntil: now + IN_FLIGHT_MS };
   }
-  if (now < state.heldUntil)
-    return { used: lowerNoFurther(counted, stored, stored), heldUntil: state.heldUntil };
+  const heldUntil = state.heldUntil ?? now + IN_FLIGHT_MS;
+  if (now < heldUntil) return { used: lowerNoFurther(counted, stored, stored), heldUntil };
   // What was charged before the hold is now counted or was never stored. Only later charges are in doubt.
   const used = lowerNoFurther(counted, stored, plusGains(counted, state.used, stored));
   return { used, heldUntil: now + IN_FLIGHT_MS };
@@ -80,7 +79,7 @@ export function decide(
   const held = namesAbove(used, counted);
 
   // Admission charges only the names in `status.hard`, so it also missed objects in flight for a new one.
-  const hasNewName = changedNames(stored, used).some((name) => stored[name] === undefined);
+  const hasNewName = Object.keys(used).some((name) => stored[name] === undefined);
   const isRisky = hasNewName || namesAbove(stored, used).length > 0;
   const pending = state?.recheckAt !== undefined && state.recheckAt > now ? state.recheckAt : undefined;
   // Charges made during a hold must still look new when it ends.
