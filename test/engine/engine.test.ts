@@ -282,6 +282,17 @@ describe("checkpoints", () => {
     await expect.poll(() => seen.slice(0, 4)).toEqual([undefined, 1, undefined, undefined]);
   });
 
+  it("skips a patch that changes nothing", async () => {
+    const t = await workbench(plane);
+    await t.put("same", { a: "1" });
+    const changes = {
+      data: { absent: null },
+      metadata: { labels: { a: "1", b: undefined }, annotations: { absent: null } },
+    };
+    await t.start(handler((map) => ({ actions: [patch(map, changes, "test")] })));
+    await expect.poll(() => t.reports[0]).toMatchObject({ outcome: "settled", writes: [] });
+  });
+
   it("records a note's Event once, however often it reconciles", async () => {
     const t = await workbench(plane);
     await t.put("noted");

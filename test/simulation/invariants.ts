@@ -70,7 +70,7 @@ export class Invariants implements WriteHooks {
     if (partition === "cursors") this.#checkCursors(value.positions);
     if (!partition.startsWith("checkpoint/")) return;
     if (id.includes(EXCLUDED_NAMESPACE)) this.#world.violate("namespaces: an excluded object was claimed");
-const name = id.split("/").at(-1)!;
+    const name = id.split("/").at(-1)!;
     this.#world.trace(
       () =>
         `${process.name} stores ${name} ${JSON.stringify(value && { ...value, object: undefined, last: value.last?.outcome })}`,

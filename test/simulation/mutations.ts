@@ -70,7 +70,7 @@ export const mutations: Mutation[] = [
     "4: a failure clears what was taken",
     "src/engine/worker/claims.ts",
     "mergeWork(checkpoint.taken, ",
-    "mergeWork(",
+    "mergeWork(checkpoint.taken && { ...checkpoint.taken, parts: [] }, ",
     /^convergence/,
   ),
   edit(

@@ -4,7 +4,7 @@ import type { Action, EventSpec } from "../../api/actions.ts";
 import { TerminalError } from "../../api/handler.ts";
 import { applyMergePatch } from "../../api/merge-patch.ts";
 import type { Verb } from "../../api/permissions.ts";
-import type { KubeObject, Manifest, ResourceType } from "../../kube/objects.ts";
+import { isRecord, type KubeObject, type Manifest, type ResourceType } from "../../kube/objects.ts";
 import type { ClusterCalls } from "../rate-limit.ts";
 import { isInNamespaces, refOf, refTo } from "../routing.ts";
 import type { ActiveHandler, Settings } from "../settings.ts";
@@ -34,6 +34,16 @@ const VERBS_NEEDED: Readonly<Record<Action["verb"], Verb[]>> = {
   patch: ["patch"],
   apply: ["get", "create", "patch"],
 };
+
+/** Removing a key from a map that is absent changes nothing, although a merge would create the map. */
+function changesSomething(current: unknown, patch: unknown): boolean {
+  if (patch === null) return current !== undefined;
+  if (!isRecord(patch)) return !isDeepStrictEqual(current, patch);
+  const changes = Object.entries(patch);
+  if (!isRecord(current) && (current !== undefined || changes.length === 0)) return true;
+  const fields = new Map(Object.entries(current ?? {}));
+  return changes.some(([key, value]) => changesSomething(fields.get(key), value));
+}
 
 /** Turns one reconcile's actions into steps, enforcing permissions and `namespaces`. */
 export class StepResolver {
@@ -69,9 +79,10 @@ export class StepResolver {
     if (action.verb === "delete")
       return object.metadata.deletionTimestamp ? undefined : { ...action, type, ref };
     const before = this.#patched.get(object.metadata.uid) ?? object;
-    const after = applyMergePatch(before, JSON.parse(JSON.stringify(action.patch)));
-    this.#patched.set(object.metadata.uid, after);
-    return isDeepStrictEqual(before, after) ? undefined : { ...action, type, ref };
+    const patch: unknown = JSON.parse(JSON.stringify(action.patch));
+    if (!changesSomething(before, patch)) return undefined;
+    this.#patched.set(object.metadata.uid, applyMergePatch(before, patch));
+    return { ...action, type, ref };
   }
 
   async #resolveChild(action: Action & { verb: "apply" }): Promise<Step | undefined> {
