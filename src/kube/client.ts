@@ -43,6 +43,14 @@ const PATCH_TYPES = { merge: "application/merge-patch+json", apply: "application
 const EVENT_TYPES: ReadonlySet<unknown> = new Set(["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]);
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
+/** The server reads an apply as YAML, which refuses these characters or takes them for line breaks. */
+function toYamlSafeJson(body: object): string {
+  return JSON.stringify(body).replace(
+    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
 class HttpCluster implements Cluster {
   readonly server: string;
   readonly #transport: Transport;
@@ -200,9 +208,10 @@ class HttpCluster implements Cluster {
 
   async #write(target: Target, request: Request, body: object, options: PatchOptions): Promise<KubeObject> {
     const { fieldManager = FIELD_MANAGER, signal } = options;
-    const force = options.type === "apply" ? options.force : undefined;
-    const path = request.path + query({ fieldManager, force });
-    const reply = await this.#api.call(target, { ...request, path, body: JSON.stringify(body), signal });
+    const isApply = options.type === "apply";
+    const path = request.path + query({ fieldManager, force: isApply ? options.force : undefined });
+    const text = isApply ? toYamlSafeJson(body) : JSON.stringify(body);
+    const reply = await this.#api.call(target, { ...request, path, body: text, signal });
     return this.#object(target, reply, false);
   }
 

@@ -81,6 +81,13 @@ describe("reads and writes", () => {
     expect(new Set(proxy.calls.map(({ headers }) => headers["user-agent"]))).toEqual(new Set(["shardloop"]));
   });
 
+  it("applies text that YAML would refuse or change", async () => {
+    const data = { text: "a\u007f\u0085 \u009b\u2028 \u2029\ufeff\ufffe\uffff\u001b🚀/" };
+    expect(await cluster.patch(ConfigMap, key(), configMap("a", { data }), { type: "apply" })).toMatchObject({
+      data,
+    });
+  });
+
   it("lists in pages, and gives each item its type", async () => {
     await plane.apply(["a", "b", "c"].map((name) => configMap(name)));
     const pages = await collect(listPages(cluster, ConfigMap, { namespace, limit: 2 }));
