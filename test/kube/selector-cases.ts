@@ -64,6 +64,7 @@ const noise = fc.constantFrom(
 );
 
 const requirement = fc.oneof(
+  fc.tuple(fc.constant("k"), fc.constantFrom(">", "<"), fc.constantFrom("5", "6", "7", "08")),
   fc.tuple(fc.constantFrom("", "!"), space, key),
   fc.tuple(key, space, fc.constantFrom("=", "==", "!=", ">", "<"), space, value),
   fc.tuple(

@@ -27,6 +27,7 @@ it.each([
   ["k in (a,)", "empty a"],
   ["k in (a,,b)", "empty a b"],
   ["k>5", "six seven"],
+  ["k>6", "seven"],
   ["k<7", "six"],
   ["k=a,k=b", ""],
   ["in in (notin)", "seven"],

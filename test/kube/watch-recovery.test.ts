@@ -209,9 +209,8 @@ describe.concurrent("a watch", () => {
     t.proxy.interruptWatches(isWatch, faults.drop);
     await t.set("a", "2");
     await t.sees("a=2");
-    const [refused, next] = t.proxy.calls.filter(isWatch);
-    // A lower bound, which a slow machine cannot break.
-    context.expect(next!.at - refused!.at).toBeGreaterThanOrEqual(2000);
+    // On top of the back-off for a second failure.
+    context.expect(t.delays).toContain(2000 + 220);
   });
 
   it("backs off with jitter while it is refused, says so, and leaks no socket", async (context) => {
