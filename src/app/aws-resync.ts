@@ -19,7 +19,11 @@ type Troubles = Pick<ResyncReport, "failing" | "overBudget">;
 type Reporter = Pick<Host, "engine" | "telemetry">;
 
 async function reportForwarder({ engine, telemetry }: Reporter): Promise<void> {
-  const lease = await readLease(engine.store);
+  // No forwarder can hold a lease that cannot be read.
+  const lease = await readLease(engine.store).catch((error: unknown) => {
+    engine.log.warn({ error: messageOf(error) }, "could not read the forwarder's lease");
+    return undefined;
+  });
   const live = lease !== undefined && lease.expiresAt + HAND_OVER_MS > engine.clock.now();
   const stalled = live ? lease.report.watches.filter(({ state }) => state === "stalled") : [];
   for (const watch of stalled) engine.log.warn({ ...watch }, "a watch is stalled");
@@ -54,13 +58,13 @@ function resyncInTime(engine: Engine, deadline: number): Promise<ResyncReport> {
 /** The run of every minute, which also reports the health that the alarms watch. */
 export async function resyncOnSchedule(host: Reporter, deadline: number): Promise<ResyncReport> {
   const { engine, telemetry } = host;
-  const unreported = (error: unknown): void =>
-    engine.log.warn({ error: messageOf(error) }, "could not report health");
+  const uncounted = (error: unknown): void =>
+    engine.log.warn({ error: messageOf(error) }, "could not count the failing objects");
   const reportTroubles = ({ failing, overBudget }: Troubles): void => {
     telemetry.count(HEALTH_METRICS.failingObjects, failing);
     telemetry.count(HEALTH_METRICS.overBudgetObjects, overBudget);
   };
-  await reportForwarder(host).catch(unreported);
+  await reportForwarder(host);
   try {
     const report = await resyncInTime(engine, deadline);
     reportTroubles(report);
@@ -70,7 +74,7 @@ export async function resyncOnSchedule(host: Reporter, deadline: number): Promis
     return report;
   } catch (error) {
     // Objects fail most when the API server is down, which is also when resync does.
-    await countTroubles(engine, deadline - LAST_COUNT_MS).then(reportTroubles, unreported);
+    await countTroubles(engine, deadline - LAST_COUNT_MS).then(reportTroubles, uncounted);
     throw error;
   }
 }

@@ -73,7 +73,7 @@ const LONGEST_PATTERN = 2048;
  * The pattern of a shard's rule, whose target takes the whole event. The last of `shards` also takes
  * requests for a shard that is not listed, from a forwarder with another config: its worker passes them on.
  */
-export function eventPattern(shard: string, shards: readonly string[] = []): object {
+export function eventPattern(shard: string, shards: readonly string[]): object {
   const ours = { source: [EVENT_SOURCE], "detail-type": [EVENT_DETAIL_TYPE] };
   const others = shards.slice(0, -1);
   const rest = others.length === 0 ? ours : { ...ours, detail: { shard: [{ "anything-but": others }] } };
