@@ -1,4 +1,4 @@
-import { mkdtempSync } from "node:fs";
+import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
@@ -11,7 +11,7 @@ import { toSettings } from "../../src/config/settings.ts";
 import placement from "../../src/handlers/placement/index.ts";
 import { optionsSchema } from "../../src/handlers/placement/rules.ts";
 import { type ControlPlane, startControlPlane } from "../../src/testing/control-plane.ts";
-import { projectRoot } from "../support/cli.ts";
+import { projectRoot, runCli } from "../support/cli.ts";
 import { aWorkload, is, prefers, requires, term } from "./builders.ts";
 
 const example = (file: string) => new URL(`../../examples/placement/${file}`, import.meta.url);
@@ -116,6 +116,34 @@ describe("with a real scheduler and workload controllers", () => {
     await run("monitoring", { rules: [] }, stateDir);
     await expect.poll(() => nodesOf("monitoring")).toEqual(["general-1", "general-1", "general-1"]);
     expect(await template()).toEqual(original);
+  });
+
+  it("gives back the original workloads through `shardloop release`", async () => {
+    const namespace = await plane.createNamespace();
+    const originals: any[] = await plane.apply(
+      [aWorkload("Deployment", "a"), aWorkload("StatefulSet", "b")],
+      { namespace },
+    );
+    runKubelets(namespace);
+    await expect.poll(() => nodesOf(namespace)).toEqual(["general-1", "general-1"]);
+    const options = { rules: [{ ...rule, selector: "part-of=thanos", namespaces: [namespace] }] };
+    const { stateDir } = await run(namespace, options);
+    await expect.poll(() => nodesOf(namespace)).toEqual(["highmem-1", "highmem-1"]);
+
+    const config = `${stateDir}.json`;
+    writeFileSync(
+      config,
+      JSON.stringify({ namespaces: { include: [namespace] }, handlers: { placement: options } }),
+    );
+    const args = ["release", "placement", "--yes", "--config", config, "--state-dir", stateDir];
+    expect(await runCli(args, { kubeconfig: plane.kubeconfig })).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("Released 2 objects"),
+    });
+    const released = [await get(Deployment, namespace, "a"), await get(StatefulSet, namespace, "b")];
+    expect(released.map(({ spec }) => spec)).toEqual(originals.map(({ spec }) => spec));
+    expect(JSON.stringify(released.map(({ metadata }) => metadata.annotations))).not.toContain("shardloop");
+    await expect.poll(() => nodesOf(namespace)).toEqual(["general-1", "general-1"]);
   });
 
   it("halts at the first workload that a mistaken rule strands, and goes on once it is corrected", async () => {
