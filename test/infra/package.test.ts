@@ -4,7 +4,7 @@ import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } fro
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { unzipSync } from "fflate";
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { bundleFunction, zipBundle } from "../../infra/bundle.ts";
 import { type PackagedStack, packageStack } from "../../infra/package.ts";
 import { checkSize } from "../../infra/template/index.ts";
@@ -227,15 +227,19 @@ describe("a bundle", () => {
     expect((await run(await findProgram(node24), ["-e", script], { cwd, env })).stdout).toBe("function\n");
   });
 
-  it("has kubeconfig support only when a secret is configured, and the same bytes each time", async () => {
-    const installation = await install({ aws: { kubeconfigSecret: "prod" } });
-    const [first, second] = [
-      await bundleFunction(installation, "resync"),
-      await bundleFunction(installation, "resync"),
-    ];
-    expect(codeOf(first)).toContain("current-context");
+  it("has kubeconfig support only when a secret is configured", async () => {
+    const withSecret = await bundleFunction(await install({ aws: { kubeconfigSecret: "prod" } }), "resync");
+    expect(codeOf(withSecret)).toContain("current-context");
     expect(codeOf(unzipSync(readFileSync(stacks[0]!.zipPath("resync"))))).not.toContain("current-context");
-    expect(Buffer.compare(zipBundle(first), zipBundle(second))).toBe(0);
+  });
+
+  it("zips to the same bytes on any day", () => {
+    const zipOn = (day: string) => {
+      vi.setSystemTime(day);
+      return zipBundle({ "index.mjs": new Uint8Array(1) });
+    };
+    onTestFinished(() => void vi.useRealTimers());
+    expect(zipOn("2030-01-01")).toEqual(zipOn("2031-02-03"));
   });
 });
 
