@@ -6,15 +6,18 @@ export interface Mutation {
   replace: string;
   /** The promise that the simulation finds broken. */
   caughtAs: RegExp;
+  /** Where the search for a failing seed starts. It only saves time. */
+  fromSeed: number;
 }
 
-const edit = (broken: string, file: string, find: string, replace: string, caughtAs: RegExp): Mutation => ({
-  broken,
-  file,
-  find,
-  replace,
-  caughtAs,
-});
+const edit = (
+  broken: string,
+  file: string,
+  find: string,
+  replace: string,
+  caughtAs: RegExp,
+  fromSeed = 1,
+): Mutation => ({ fromSeed, broken, file, find, replace, caughtAs });
 
 export const mutations: Mutation[] = [
   edit(

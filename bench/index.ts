@@ -1,0 +1,59 @@
+// npm run bench [-- NAME...]
+import { writeFileSync } from "node:fs";
+import { cpus } from "node:os";
+import { cleanupLatency, timeToSettle } from "./canaries.ts";
+import { chart, type Panel } from "./chart.ts";
+import { forwarderRate } from "./forwarder.ts";
+import { type Comparison, deleteLatency, manyNamespaces, peakMemory } from "./quota.ts";
+import { throughputByShards } from "./shards.ts";
+
+const panels: Panel[] = [];
+
+function against(ratio: number, most: number, of: string): string {
+  return `${ratio.toFixed(2)} times ${of} (at most ${most}: ${ratio <= most ? "met" : "MISSED"})`;
+}
+
+/** `targets` holds the most that shardloop may take, as a multiple of each rival. */
+function compared(title: string, unit: string, values: Comparison, targets: Partial<Comparison>): string {
+  panels.push({ title, unit, values });
+  const figures = Object.entries(values).map(([name, value]) => `${name} ${value.toFixed(1)} ${unit}`);
+  const verdicts = Object.entries(targets).map(([rival, most]) =>
+    against(values.shardloop / values[rival as keyof Comparison], most, rival),
+  );
+  return `${title}: ${figures.join(", ")}; ${verdicts.join("; ")}`;
+}
+
+const benchmarks: Record<string, () => Promise<string>> = {
+  "pods-30": async () =>
+    compared("Pod delete to quota updated, 30 pods", "ms", await deleteLatency(30), { unthrottled: 2 }),
+  "pods-1000": async () =>
+    compared("Pod delete to quota updated, 1,000 pods", "ms", await deleteLatency(1000), { unthrottled: 5 }),
+  namespaces: async () =>
+    compared("One pod deleted in each of 150 namespaces", "ms", await manyNamespaces(), {
+      upstream: 0.25,
+      unthrottled: 1.5,
+    }),
+  memory: async () => compared("Peak memory with 20,000 pods", "MiB", await peakMemory(), { upstream: 0.5 }),
+  async canaries() {
+    const [small, large] = [await timeToSettle(1000), await timeToSettle(10_000)];
+    return `Time to settle: 1,000 Canaries ${small.toFixed(0)} ms, 10,000 ${large.toFixed(0)} ms; ${against(large / small, 11, "as long")}`;
+  },
+  cleanup: async () => `autoscalerRef removed to HPA deleted: ${(await cleanupLatency()).toFixed(1)} ms`,
+  shards: async () =>
+    `Reconciles a second with 1 to 4 shards: ${(await throughputByShards()).map(Math.round).join(", ")}`,
+  forwarder: async () => `Pod events a second through the forwarder: ${Math.round(await forwarderRate())}`,
+};
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(benchmarks);
+const unknown = chosen.find((name) => !Object.hasOwn(benchmarks, name));
+if (unknown !== undefined) {
+  console.error(
+    `There is no benchmark named ${unknown}. Choose from: ${Object.keys(benchmarks).join(", ")}.`,
+  );
+  process.exit(2);
+}
+
+console.log(`${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.version}`);
+for (const name of chosen) console.log(await benchmarks[name]!());
+// A partial run must not replace the whole chart.
+if (panels.length === 4) writeFileSync(new URL("../docs/performance.svg", import.meta.url), chart(panels));

@@ -1,0 +1,127 @@
+// npm run soak [-- --minutes 20]
+import { setTimeout as delay } from "node:timers/promises";
+import { parseArgs } from "node:util";
+import { FaultProxy, faults } from "../../test/support/fault-proxy.ts";
+import { median, memoryOf, projectWith, socketsOf, startShardloop, until, withPlane } from "../support.ts";
+import { rotatingCredentials } from "./credentials.ts";
+import { type Workload, workloads } from "./workloads.ts";
+
+const { values } = parseArgs({ options: { minutes: { type: "string", default: "20" } } });
+const DURATION_MS = Number(values.minutes) * 60_000;
+/** Kills come early, so that one process then lives long enough to show a leak. */
+const KILLS_UNTIL = 0.3;
+const CHECKS = 4;
+/** Shorter than the resync period, so that resync does not hide a lost change. */
+const SETTLE_LIMIT_MS = 150_000;
+
+await withPlane({}, async (plane) => {
+  const loads: Workload[] = [];
+  for (const setUp of workloads) loads.push(await setUp(plane));
+  const proxy = await FaultProxy.start(plane);
+  const { kubeconfig, rotate } = await rotatingCredentials(plane, proxy.server);
+  const project = projectWith(plane, {
+    limits: { deletesPerHour: 100_000 },
+    shards: [
+      { name: "a", selector: "shard=a" },
+      { name: "b", selector: "shard=b" },
+      { name: "rest", selector: "shard notin (a, b)" },
+    ],
+    handlers: Object.assign({}, ...loads.map(({ handlers }) => handlers)),
+  });
+  const counts: Record<string, number> = {};
+  const count = (what: string) => Object.assign(counts, { [what]: (counts[what] ?? 0) + 1 });
+  const start = () =>
+    startShardloop(project, kubeconfig, (line) => {
+      const write = /"msg":"(deleted|patched) /.exec(line)?.[1];
+      if (write !== undefined) count(write);
+      else if (!line.startsWith("{") || line.includes('"level":"error"')) console.log(line);
+    });
+  let shardloop = start();
+  let samples: { rss: number; sockets: number }[] = [];
+
+  async function settle(): Promise<number> {
+    const startedAt = Date.now();
+    let wrong: string[] = [];
+    const isRight = async () => {
+      wrong = (await Promise.all(loads.map((load) => load.wrong()))).flat();
+      return wrong.length === 0;
+    };
+    await until("everything is right", isRight, SETTLE_LIMIT_MS, 250).catch((error) => {
+      throw new Error(`${error.message} Left wrong: ${wrong.join(", ")}`);
+    });
+    return (Date.now() - startedAt) / 1000;
+  }
+
+  async function kill(): Promise<void> {
+    await shardloop.stop("SIGKILL");
+    // It refuses to start while the API server is unreachable, as a supervisor would find.
+    proxy.reset();
+    shardloop = start();
+    samples = [];
+  }
+
+  async function stall(): Promise<void> {
+    await shardloop.ready;
+    proxy.interruptWatches(() => Math.random() < 0.5, faults.hang);
+    setTimeout(proxy.inject(() => Math.random() < 0.3, faults.hang).remove, 5000);
+  }
+
+  const troubles = [
+    { name: "kill -9", everyMs: 40_000, until: KILLS_UNTIL, strike: kill },
+    {
+      name: "API server restart",
+      everyMs: 170_000,
+      strike: () => shardloop.ready.then(() => plane.restartApiServer()),
+    },
+    { name: "compaction", everyMs: 55_000, strike: () => plane.compact() },
+    { name: "stall", everyMs: 130_000, strike: stall },
+    { name: "token rotation", everyMs: 65_000, strike: () => shardloop.ready.then(rotate) },
+  ];
+
+  await settle();
+  const startedAt = Date.now();
+  const settleSeconds: number[] = [];
+  for (let round = 0; settleSeconds.length < CHECKS; round++) {
+    const elapsed = Date.now() - startedAt;
+    if (!shardloop.alive) throw new Error("shardloop ended by itself.");
+    await Promise.all([delay(200), ...loads.map((load) => load.change().then(() => count("changes")))]);
+    for (const { name, everyMs, until = 1, strike } of troubles) {
+      if (elapsed < everyMs * ((counts[name] ?? 0) + 1) || elapsed > DURATION_MS * until) continue;
+      count(name);
+      await strike();
+    }
+    if (round % 10 === 0)
+      samples.push({ rss: memoryOf(shardloop.pid, "VmRSS"), sockets: socketsOf(shardloop.pid) });
+    if (elapsed > (DURATION_MS * (settleSeconds.length + 1)) / CHECKS) {
+      settleSeconds.push(await settle());
+      console.log(
+        `minute ${Math.round(elapsed / 60_000)}: everything was right ${settleSeconds.at(-1)} s after the churn paused`,
+      );
+    }
+  }
+  await shardloop.stop();
+  await proxy.stop();
+
+  const byQuarter = (field: "rss" | "sockets") =>
+    [0, 1, 2, 3].map((n) =>
+      Math.round(
+        median(
+          samples
+            .slice((n * samples.length) / 4, ((n + 1) * samples.length) / 4)
+            .map((sample) => sample[field]),
+        ),
+      ),
+    );
+  const [memoryMiB, sockets] = [byQuarter("rss"), byQuarter("sockets")];
+  console.log({
+    minutes: Number(((Date.now() - startedAt) / 60_000).toFixed(1)),
+    ...counts,
+    settleSeconds,
+    memoryMiB,
+    sockets,
+  });
+  // The first quarter is warm-up.
+  if (memoryMiB[3]! > memoryMiB[1]! * 1.15 || sockets[3]! > sockets[1]! + 10)
+    throw new Error("Memory or the socket count grew.");
+  console.log("No wrong deletion, nothing left wrong, and flat memory and sockets.");
+});
