@@ -58,12 +58,12 @@ export async function serveMetrics(
   let watches: readonly WatchHealth[] = [];
   let queues: Queues | undefined;
 
-  const watchesThatAre = (state: WatchHealth["state"]): string[] =>
-    watches.filter((watch) => watch.state === state).map((watch) => describeWatch(watch, Date.now()));
+  const stalled = (): string[] =>
+    watches.filter(({ state }) => state === "stalled").map((watch) => describeWatch(watch, Date.now()));
 
   async function answer(path: string | undefined): Promise<Reply> {
-    if (path === "/healthz") return verdict(watchesThatAre("stalled"));
-    if (path === "/readyz") return verdict(phase === "running" ? watchesThatAre("starting") : [phase]);
+    if (path === "/healthz") return verdict(stalled());
+    if (path === "/readyz") return verdict(phase === "running" ? [] : [phase]);
     if (path !== "/metrics") return { status: 404, body: "Try /metrics, /healthz or /readyz.\n" };
     if (queues !== undefined && phase === "running") await metrics.measureQueues(queues);
     return { status: 200, body: await metrics.registry.metrics(), type: metrics.registry.contentType };

@@ -19,8 +19,8 @@ function instruments(registry: Registry) {
     new Counter({ name, help, labelNames, registers });
   const gauge = (name: string, help: string, labelNames: string[] = []): Gauge =>
     new Gauge({ name, help, labelNames, registers });
-  const seconds = (name: string, help: string, labelNames = WORKER): Histogram =>
-    new Histogram({ name, help, labelNames, buckets: SECONDS, registers });
+  const seconds = (name: string, help: string): Histogram =>
+    new Histogram({ name, help, labelNames: WORKER, buckets: SECONDS, registers });
   return {
     // These mean what they mean in controller-runtime, so its dashboards and alerts work.
     total: counter("controller_runtime_reconcile_total", "Reconciles, by result.", [...WORKER, "result"]),
@@ -31,7 +31,6 @@ function instruments(registry: Registry) {
     active: gauge("controller_runtime_active_workers", "Reconciles under way.", WORKER),
     limit: gauge("controller_runtime_max_concurrent_reconciles", "The shard's concurrency.", WORKER),
     depth: gauge("workqueue_depth", "Requests in a shard's queue.", ["name"]),
-    queued: seconds("workqueue_queue_duration_seconds", "From a request to its reconcile.", ["name"]),
 
     outcomes: counter("shardloop_outcomes_total", "Reconciles, by outcome.", [...WORKER, "outcome"]),
     writes: counter("shardloop_writes_total", "Writes to the cluster, without Events.", [...WORKER, "verb"]),
@@ -94,7 +93,6 @@ export class Metrics implements Observer {
     const metrics = this.#metrics;
     const labels = { controller: handler, shard };
     const result = resultOf(report);
-    const waitedMs = Math.max(startedAt - requestedAt, 0);
 
     metrics.active.dec(labels);
     metrics.total.inc({ ...labels, result });
@@ -103,14 +101,12 @@ export class Metrics implements Observer {
     if (result === "error") metrics.errors.inc(labels);
     if (outcome === "terminal") metrics.terminal.inc(labels);
     if (report.timedOut) metrics.timeouts.inc(labels);
-    // A timer's wait is on purpose.
-    if (!causes.includes("timer")) metrics.queued.observe({ name: shard }, waitedMs / 1000);
     this.#objectGauges.update(report);
 
     if (writes.length === 0) return;
     for (const verb of writes) metrics.writes.inc({ ...labels, verb });
     if (causes.some((cause) => cause === "changed" || cause === "related")) {
-      metrics.latency.observe(labels, (waitedMs + durationMs) / 1000);
+      metrics.latency.observe(labels, Math.max(startedAt + durationMs - requestedAt, 0) / 1000);
     }
     if (causes.length > 0 && causes.every((cause) => cause === "resync")) metrics.repairs.inc(labels);
   }

@@ -70,12 +70,15 @@ export function namespaceOption(): Option {
   );
 }
 
-/** For commands that name an object, and go on if there is no usable kubeconfig. */
+/** For commands that name an object, and go on if the default kubeconfig is unusable. */
 export async function locate(
   text: string,
   flags: CommonFlags & ObjectFlags,
 ): Promise<{ cluster: KubeconfigCluster | Error; name: ObjectName }> {
-  const cluster = await connect(flags).catch((error: Error) => error);
+  const cluster = await connect(flags).catch((error: Error) => {
+    if ((flags.kubeconfig ?? flags.context) !== undefined) throw error;
+    return error;
+  });
   const defaultNamespace = cluster instanceof Error ? "default" : cluster.namespace;
   return { cluster, name: { text, namespace: flags.namespace, defaultNamespace } };
 }

@@ -1,5 +1,5 @@
 import { type ObjectRef, objectId } from "../../../events/request.ts";
-import { ownKinds, permissionsOf } from "../../api/declarations.ts";
+import { permissionsOf } from "../../api/declarations.ts";
 import type { Kind } from "../../api/kind.ts";
 import { readBudget } from "../../engine/records/budget.ts";
 import {
@@ -9,7 +9,7 @@ import {
   resyncAt,
   type Summary,
 } from "../../engine/records/checkpoint.ts";
-import { type Deletion, manifestOf } from "../../engine/records/deletions.ts";
+import { manifestOf } from "../../engine/records/deletions.ts";
 import { readHistory } from "../../engine/records/history.ts";
 import { readLease } from "../../engine/records/lease.ts";
 import { pauseOf, readPauses } from "../../engine/records/pause.ts";
@@ -23,7 +23,7 @@ import {
   shardFor,
 } from "../../engine/routing.ts";
 import type { ActiveHandler, Mode, Settings } from "../../engine/settings.ts";
-import { groupOf, type KubeObject, type ResourceType } from "../../kube/objects.ts";
+import { groupOf, type KubeObject } from "../../kube/objects.ts";
 import type { Operator } from "./backend.ts";
 import { readableCheckpoints } from "./checkpoints.ts";
 import { type Facts, type Finding, findingsFor } from "./findings.ts";
@@ -100,23 +100,19 @@ function nextLook(
   return resync === undefined ? undefined : { at: resync, reason: "resync" };
 }
 
-async function accountOf(
-  operator: Operator,
-  subject: Subject,
-  live: Live,
-  deletions: readonly Deletion[],
-): Promise<Account> {
+async function accountOf(operator: Operator, subject: Subject, live: Live): Promise<Account> {
   const { store, queues, clock } = operator;
   const { kind, object } = subject;
   const { name } = subject.handler.definition;
   const now = clock.now();
-  const [checkpoint, history, lease, pauses, budget, slots] = await Promise.all([
+  const [checkpoint, history, lease, pauses, budget, slots, deletions] = await Promise.all([
     readCheckpoint(store, name, object),
     readHistory(store, name, object),
     readLease(store),
     readPauses(store),
     readBudget(store, now),
     readSlots(store, name),
+    recentDeletions(operator, { handler: name, object }),
   ]);
   const settings = settingsInEffect(operator.settings, lease);
   const handler = handlerNamed(settings, name) ?? subject.handler;
@@ -148,18 +144,15 @@ async function accountOf(
     lastError: checkpoint?.error ?? (failed && { at: failed.at, message: failed.message ?? "" }),
     next: nextLook(checkpoint, settings, now),
     history,
-    deleted: deletions
-      .filter((deletion) => deletion.handler === name && objectId(deletion.owner) === objectId(object))
-      .map((deletion) => ({ ...deletedObject(deletion), manifest: manifestOf(deletion) })),
+    deleted: deletions.map((deletion) => ({ ...deletedObject(deletion), manifest: manifestOf(deletion) })),
   };
 }
 
-/** The kinds that the handlers reconcile, watch or write. */
-function knownTypes({ handlers }: Settings): ResourceType[] {
-  return handlers.flatMap(({ definition, options }) => [
-    ...ownKinds(definition),
-    ...permissionsOf(definition, options).flatMap(({ target }) => ("kind" in target ? [target as Kind] : [])),
-  ]);
+/** The kinds that a handler reconciles, watches or writes. */
+function kindsUsedBy({ definition, options }: ActiveHandler): Kind[] {
+  return permissionsOf(definition, options).flatMap(({ target }) =>
+    "kind" in target ? [target as Kind] : [],
+  );
 }
 
 /** The own objects for which a handler has judged or deleted this one, or which control it. */
@@ -168,8 +161,10 @@ async function relatedTo(
   handler: ActiveHandler,
   object: ObjectRef,
   live: Live,
-  deletions: readonly Deletion[],
 ): Promise<ObjectRef[]> {
+  if (!kindsUsedBy(handler).some(({ group, kind }) => group === object.group && kind === object.kind))
+    return [];
+  const deletions = await recentDeletions(operator);
   const { name } = handler.definition;
   const isIt = (other: { object: ObjectRef }): boolean => objectId(other.object) === objectId(object);
   const related = deletions.filter((one) => one.handler === name && isIt(one)).map(({ owner }) => owner);
@@ -193,19 +188,20 @@ export async function explain(
   name: ObjectName,
 ): Promise<Explanation> {
   const { settings, store, clock } = operator;
-  const { type, object } = resolveObject(name, knownTypes(settings), "kind that an enabled handler uses");
-  const [live, deletions] = await Promise.all([
-    lookUp(cluster, store, type, object),
-    recentDeletions(operator),
-  ]);
+  const { type, object } = resolveObject(
+    name,
+    settings.handlers.flatMap(kindsUsedBy),
+    "kind that an enabled handler uses",
+  );
+  const live = await lookUp(cluster, store, type, object);
   const accounts: Account[] = [];
   for (const handler of settings.handlers) {
     const isOwn = ownKindOf(handler, object) !== undefined;
-    for (const owner of isOwn ? [object] : await relatedTo(operator, handler, object, live, deletions)) {
+    for (const owner of isOwn ? [object] : await relatedTo(operator, handler, object, live)) {
       const kind = ownKindOf(handler, owner);
       if (kind === undefined) continue;
       const seen = isOwn || live.state === "unknown" ? live : await lookUp(cluster, store, kind, owner);
-      accounts.push(await accountOf(operator, { handler, kind, object: owner }, seen, deletions));
+      accounts.push(await accountOf(operator, { handler, kind, object: owner }, seen));
     }
   }
   const known = live.state === "unknown" ? { clusterError: live.why } : { exists: live.state === "found" };

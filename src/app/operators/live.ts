@@ -5,7 +5,7 @@ import type { Cluster } from "../../kube/cluster.ts";
 import { KindNotServedError, messageOf } from "../../kube/errors.ts";
 import type { ObjectMeta, ResourceType } from "../../kube/objects.ts";
 
-const PATIENCE_MS = 5000;
+const PATIENCE_MS = 10_000;
 
 /** What the API server says of an object, for commands that go on without its answer. */
 export type Live =

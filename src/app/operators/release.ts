@@ -74,20 +74,28 @@ export class Release {
     const pending = new Map(wanted.map((object) => [objectId(object), object]));
     const released = new Map<string, ObjectRef>();
     const errors = new Map<string, string>();
+    const inLine = new Set<string>();
 
-    while (pending.size > 0 && clock.now() < deadline) {
+    for (;;) {
+      let slotsTaken = false;
       for (const [id, object] of pending) {
+        // One refusal in a round answers for the whole line.
+        if (slotsTaken && inLine.has(id)) continue;
         try {
           const { written, state } = await releaseObject(this.#engine, this.#handler, object);
           if (written.length > 0) released.set(id, object);
           if (state === "done") pending.delete(id);
+          if (state === "waiting-for-slot") inLine.add(id);
+          else inLine.delete(id);
+          slotsTaken ||= state === "waiting-for-slot";
         } catch (error) {
           errors.set(id, messageOf(error));
           pending.delete(id);
         }
         onProgress(released.size, pending.size);
       }
-      if (pending.size > 0) await sleep(clock, ROUND_INTERVAL_MS);
+      if (pending.size === 0 || clock.now() >= deadline) break;
+      await sleep(clock, ROUND_INTERVAL_MS);
     }
     return { released: [...released.values()], left: await this.#leftOver(errors) };
   }

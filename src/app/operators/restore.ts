@@ -43,10 +43,13 @@ export function deletedObject({
   return { object, uid, at, handler, for: owner, reason, confirmed, redacted };
 }
 
-/** Newest first. */
-export async function recentDeletions({ store }: Pick<Operator, "store">): Promise<Deletion[]> {
+/** Newest first: all, or those made for one object. */
+export async function recentDeletions(
+  { store }: Pick<Operator, "store">,
+  madeFor?: Parameters<typeof listDeletions>[1],
+): Promise<Deletion[]> {
   const deletions: Deletion[] = [];
-  for await (const deletion of listDeletions(store)) deletions.push(deletion);
+  for await (const deletion of listDeletions(store, madeFor)) deletions.push(deletion);
   return deletions.sort((a, b) => b.at - a.at);
 }
 

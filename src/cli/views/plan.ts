@@ -33,12 +33,20 @@ function source({ handler, for: owner, object }: PlannedChange | PlannedNote): T
 }
 
 function changeLines(change: PlannedChange, now: number): Text[] {
-  const { verb, object, subresource, reason, at, heldBy, fields } = change;
+  const { verb, object, subresource, reason, at, heldBy, needsSlot, fields } = change;
   const target = `${verb} ${subresource ? `the ${subresource} of ` : ""}${describeObject(object)}`;
   const when = at === undefined ? "" : ` in ${formatDuration(at - now)}`;
   const held = heldBy === undefined ? "" : cyan(`  [${HOLDS[heldBy]}]`);
   return [
-    [VERB_MARKS[verb], " ", bold(target), when, source(change), held],
+    [
+      VERB_MARKS[verb],
+      " ",
+      bold(target),
+      when,
+      needsSlot ? ", once it has a slot" : "",
+      source(change),
+      held,
+    ],
     ...indent([reason, ...fields.map(fieldLine)], 4),
   ];
 }
