@@ -1,4 +1,4 @@
-import { describeChanges, describeFields, listOf } from "../quota-usage/report.ts";
+import { describeChanges, describeFields, describeUsage, listOf } from "../quota-usage/report.ts";
 import {
   addAmount,
   amountOf,
@@ -54,18 +54,21 @@ export function describeStatusChange(
   after: ClusterQuotaStatus,
 ): string {
   const [was, is] = [entriesOf(before), entriesOf(after)];
+  const members = [...is.keys()];
+  if (before === undefined) {
+    return `first count: ${describeUsage(after.total.used, after.total.hard ?? {})}; members: ${listOf(members)}`;
+  }
   const differs = (namespace: string): boolean =>
     (["hard", "used"] as const).some(
       (field) => changedNames(was.get(namespace)?.[field], is.get(namespace)?.[field]).length > 0,
     );
   // OpenShift's controller leaves a name in the total as "0" once no entry has it.
-  const totalBefore = Object.entries(before?.total.used ?? {}).filter(
-    ([name]) => after.total.used?.[name] !== undefined || amountOf(before?.total.used, name)?.nanos !== 0n,
+  const totalBefore = Object.entries(before.total.used ?? {}).filter(
+    ([name]) => after.total.used?.[name] !== undefined || amountOf(before.total.used, name)?.nanos !== 0n,
   );
-  const members = [...is.keys()];
   return describeFields({
     "total used": describeChanges(Object.fromEntries(totalBefore), after.total.used),
-    hard: describeChanges(before?.total.hard, after.total.hard),
+    hard: describeChanges(before.total.hard, after.total.hard),
     joined: listOf(members.filter((namespace) => !was.has(namespace))),
     left: listOf([...was.keys()].filter((namespace) => !is.has(namespace))),
     "changed in": listOf(members.filter((namespace) => was.has(namespace) && differs(namespace))),

@@ -25,11 +25,13 @@ import { decide, stateSchema } from "./decide.ts";
 
 /** No write unless a number differs: each one can make admission's own write, and a user's create, fail. */
 function statusUpdate(quota: ResourceQuota, hard: ResourceList, used: ResourceList): Action[] {
-  const reason = describeFields({
+  const changes = describeFields({
     used: describeChanges(quota.status?.used, used),
     hard: describeChanges(quota.status?.hard, hard),
   });
-  return reason === "" ? [] : [patchStatus(quota, mergePatchBetween(quota.status, { hard, used }), reason)];
+  if (changes === "") return [];
+  const reason = quota.status?.hard === undefined ? `first count: ${describeUsage(used, hard)}` : changes;
+  return [patchStatus(quota, mergePatchBetween(quota.status, { hard, used }), reason)];
 }
 
 export default defineHandler({
