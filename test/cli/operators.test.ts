@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { SendMessageCommand } from "@aws-sdk/client-sqs";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { parse } from "yaml";
 import { ConfigMap, Secret, Service, ServiceAccount } from "../../src/api/index.ts";
 import { openAws } from "../../src/app/aws-operator.ts";
 import { type Backend, openStateDir } from "../../src/app/operators/backend.ts";
@@ -9,6 +10,7 @@ import { Release } from "../../src/app/operators/release.ts";
 import { findDeletion, prepareRestoration, restore } from "../../src/app/operators/restore.ts";
 import { readStatus } from "../../src/app/operators/status.ts";
 import { stackNames } from "../../src/backends/aws/names.ts";
+import { openLocalState } from "../../src/backends/local/open.ts";
 import { loadConfig } from "../../src/config/load.ts";
 import { toSettings } from "../../src/config/settings.ts";
 import { type Clock, systemClock } from "../../src/engine/clock.ts";
@@ -188,6 +190,13 @@ it("restores a Job, and neither over another object nor a Secret without its dat
   const secret = await project.add("Secret", { name: "a" }, { stringData: { password: "hunter2" } });
   await cluster.delete(Secret, secret.metadata);
   await expect(restoring(secret)).rejects.toThrow("was not saved");
+  const { stdout } = await project.cli(["restore", "secret/a", "-n", project.namespace, "--dry-run"]);
+  expect(parse(stdout)).toEqual({
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: { name: "a", namespace: project.namespace, annotations: PAUSED },
+    type: "Opaque",
+  });
   expect(await cluster.get(Secret, secret.metadata)).toBeUndefined();
 });
 
@@ -247,6 +256,23 @@ it("gives up a release whose slot never comes", async () => {
     released: [],
     left: [{ object: { name: "a" }, reason: "got no slot in time: take back the mark" }],
   });
+});
+
+it("releases with no engine left, and keeps redriven requests for the next one", async () => {
+  const project = await aProject(plane);
+  const map = await project.chore("a", "mark", { mark: "done" });
+  expect(await project.json(["release", "chores", "--yes", "--engine-gone"])).toMatchObject({ left: [] });
+  expect(await project.markOf("a")).toBeUndefined();
+
+  const { store, journal, close } = await openLocalState(join(project.cwd, ".shardloop"));
+  const operator = await operatorOf(project, { store, bus: journal, queues: journal, close });
+  const request = newRequest(operator, { handler: "chores", object: refOf(map), shard: "default" }, "manual");
+  await journal.write([[journal.newKey("default", "dead"), request]]);
+  expect(await project.cli(["redrive"])).toMatchObject({
+    stdout: "Returned 1 dead letter to the shard default.\n",
+    stderr: expect.stringContaining("No engine is running"),
+  });
+  expect(await journal.depth("default")).toEqual({ backlog: 1, deadLetters: 0 });
 });
 
 it("does the same for a stack on AWS", async () => {
