@@ -26,6 +26,7 @@ export const mutations: Mutation[] = [
     "boundedParts([...a, ...b])",
     "boundedParts(b)",
     /^convergence/,
+    20,
   ),
   edit(
     "2: a change of mapping skips the old target",
@@ -118,6 +119,7 @@ export const mutations: Mutation[] = [
     'publish([newRequest(engine, address, "lost-claim")])',
     "publish([])",
     /^convergence/,
+    350,
   ),
   edit(
     "8: resync skips known objects",
@@ -125,6 +127,7 @@ export const mutations: Mutation[] = [
     "!awaitsRetry &&",
     "false &&",
     /^convergence/,
+    130,
   ),
   edit(
     "8: resync skips unannounced objects",
