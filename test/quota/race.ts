@@ -56,7 +56,8 @@ export async function race(plane: ControlPlane, spreadMs: number): Promise<RaceR
       await delay((i * spreadMs) / CREATES);
       const every = CREATES / DELETED;
       const [created] = await Promise.all([
-        createAll(plane, namespace, [aPod(`new-${i}`)]).then(
+        // Unlike `cluster`, this has no cap on connections.
+        plane.request("POST", `/api/v1/namespaces/${namespace}/pods`, aPod(`new-${i}`)).then(
           () => 201,
           (error) => (hasStatus(error, 403, 409) ? error.status : Promise.reject(error)),
         ),

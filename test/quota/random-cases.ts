@@ -131,8 +131,8 @@ export function randomCase(seed: number): RandomCase {
     const podLevel = () =>
       pick<object>(
         { requests: { cpu: "8k" } },
-        { limits: { memory: "20P" } },
-        { requests: { memory: "64Gi" }, limits: { cpu: "9k" } },
+        { limits: { memory: "90P" } },
+        { requests: { memory: "90P" }, limits: { cpu: "9k" } },
       );
     const spec = {
       containers,
