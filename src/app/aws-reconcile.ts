@@ -1,4 +1,5 @@
 import type { BatchResponse, QueueRecord } from "../../events/invocations.ts";
+import { describeObject } from "../../events/request.ts";
 import { consumeBatch } from "../backends/aws/batch.ts";
 import { ENV } from "../backends/aws/names.ts";
 import { createSqsClient, SqsQueue } from "../backends/aws/queue.ts";
@@ -17,13 +18,17 @@ export interface ShardHost extends Host {
 
 function countingInto(telemetry: Telemetry): Observer {
   return {
-    reconciled({ outcome, writes, durationMs, requestedAt, startedAt }) {
+    reconciled({ handler, object, outcome, writes, durationMs, requestedAt, startedAt, gauges = {} }) {
       telemetry.count("Reconciles");
       telemetry.count("ReconcileErrors", Number(outcome === "failed" || outcome === "terminal"));
       telemetry.count("Writes", writes.length);
       telemetry.count("Deletions", writes.filter((verb) => verb === "delete").length);
       telemetry.time("ReconcileTime", durationMs);
       telemetry.time("WaitTime", Math.max(startedAt - requestedAt, 0));
+      // As metrics they would be billed for each object, so they are logged for a metric filter to pick from.
+      if (Object.keys(gauges).length > 0) {
+        telemetry.log.info({ handler, object: describeObject(object), gauges }, "gauges");
+      }
     },
   };
 }

@@ -180,6 +180,8 @@ describe("the packaged stack", () => {
 
     await expect.poll(async () => (await probed("loop"))?.state, { interval: 300 }).toBe(20);
 
+    const gauges = { handler: "probe", object: "ConfigMap/shop/loop", gauges: { looks: 20 }, msg: "gauges" };
+    await expect.poll(() => worker("one").records).toContainEqual(expect.objectContaining(gauges));
     const recursion = stack.template
       .all<any>("AWS::Lambda::Function")
       .filter(({ RecursiveLoop }) => RecursiveLoop === "Allow");
@@ -337,7 +339,7 @@ describe("the packaged stack", () => {
     expect(healthy?.state ?? healthy?.claim).toBeDefined();
   });
 
-  it("made only the calls that each function's policy and RBAC allow, and needs them all", async () => {
+  it("made only the calls that each function's policy and RBAC allow", async () => {
     const calls = moto.proxy.calls.filter(({ caller }) => caller !== moto.options.credentials.accessKeyId);
 
     expect(calls.filter((call) => !isAllowed(stack.template, call))).toEqual([]);
