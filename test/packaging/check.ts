@@ -49,7 +49,7 @@ async function run(cwd: string, file: string, ...args: string[]): Promise<string
     timeout: STEP_TIMEOUT_MS,
     maxBuffer: 2 ** 26,
   }).catch((error) => {
-    throw new Error(`${label} failed\n${error.stdout}${error.stderr}`);
+    throw new Error(`${label} ${error.killed ? "timed out" : "failed"}\n${error.stdout}${error.stderr}`);
   });
   if (file !== "git") console.log(`${((Date.now() - started) / 1000).toFixed(1).padStart(6)} s  ${label}`);
   return stdout;

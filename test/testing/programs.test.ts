@@ -86,6 +86,23 @@ describe("an install", () => {
     expect(cached()).toEqual([]);
   });
 
+  it("that is aborted tries no other way", async () => {
+    script("path/conda", `${installing(4, "etcd")}; exec sleep 600`);
+    const stop = new AbortController();
+    const announced: string[] = [];
+    const finding = findProgram(etcd, {
+      env,
+      signal: stop.signal,
+      onInstall: (line) => announced.push(line),
+    });
+    await expect.poll(() => fs.existsSync(env.CALLS!)).toBe(true);
+
+    stop.abort(new Error("enough"));
+
+    await expect(finding).rejects.toThrow(/^enough$/);
+    expect(announced).toHaveLength(1);
+  });
+
   it("gets past what a killed one left behind", async () => {
     const entry = cacheEntry(env, "kubernetes", etcd.toolset.conda);
     for (const leftover of [`${entry}.lock`, `${entry}.try-killed`]) {

@@ -4,8 +4,6 @@ import { groupOf, type KubeObject, type Manifest, type ResourceType } from "../.
 import type { AdminApi } from "./admin-api.ts";
 import { type Manifests, readManifests } from "./manifests.ts";
 
-export { readManifests };
-
 export interface ApplyOptions {
   /** For namespaced objects that name none. Default: `default`. */
   readonly namespace?: string;

@@ -39,8 +39,8 @@ const PORT_ATTEMPTS = 4;
 
 export async function launch(options: ControlPlaneOptions): Promise<Launched> {
   const paths = {
-    etcd: await findProgram(etcd, { onInstall: options.onInstall }),
-    apiServer: await findProgram(kubeApiserver, { onInstall: options.onInstall }),
+    etcd: await findProgram(etcd, options),
+    apiServer: await findProgram(kubeApiserver, options),
   };
   for (let attempt = 1; ; attempt++) {
     const group = new ServerGroup();

@@ -20,9 +20,13 @@ export function cacheEntry(env: NodeJS.ProcessEnv, name: string, recipe: unknown
  * Makes `entry` exist, whole or not at all. Environments cannot be moved, so each attempt fills a
  * directory of its own, and `entry` is a link to the first that finishes.
  */
-export async function installOnce(entry: string, fill: (directory: string) => Promise<void>): Promise<void> {
+export async function installOnce(
+  entry: string,
+  signal: AbortSignal | undefined,
+  fill: (directory: string) => Promise<void>,
+): Promise<void> {
   await mkdir(dirname(entry), { recursive: true });
-  await whileLocked(`${entry}.lock`, async () => {
+  await whileLocked(`${entry}.lock`, signal, async () => {
     if (existsSync(entry)) return;
     await removeAbandoned(entry);
     const attempt = `${entry}.try-${randomBytes(4).toString("hex")}`;
@@ -30,7 +34,8 @@ export async function installOnce(entry: string, fill: (directory: string) => Pr
       await fill(attempt);
       await symlink(basename(attempt), entry);
     } catch (error) {
-      await rm(attempt, { recursive: true, force: true });
+      // An installer that was just killed may still be writing.
+      await rm(attempt, { recursive: true, force: true, maxRetries: 5 });
       if (!existsSync(entry)) throw error;
     }
   });
@@ -48,10 +53,14 @@ async function removeAbandoned(entry: string): Promise<void> {
 }
 
 /** The lock only saves double work: two holders at once are harmless. */
-async function whileLocked(lock: string, work: () => Promise<void>): Promise<void> {
+async function whileLocked(
+  lock: string,
+  signal: AbortSignal | undefined,
+  work: () => Promise<void>,
+): Promise<void> {
   while (!(await tryLock(lock))) {
     if ((await ageOf(lock)) > ABANDONED_LOCK_MS) await rm(lock, { recursive: true, force: true });
-    else await delay(100);
+    else await delay(100, undefined, { signal });
   }
   const heartbeat = setInterval(() => utimes(lock, new Date(), new Date()).catch(() => {}), HEARTBEAT_MS);
   try {

@@ -24,16 +24,20 @@ export function envtestInstaller(env: NodeJS.ProcessEnv): Installer {
   return {
     description: envtestArchive,
     recipe: envtestArchive,
-    async install(directory) {
+    async install(directory, signal) {
+      signal?.throwIfAborted();
       const agent = new EnvHttpProxyAgent({
         httpProxy: env.http_proxy ?? env.HTTP_PROXY ?? "",
         httpsProxy: env.https_proxy ?? env.HTTPS_PROXY ?? "",
         noProxy: env.no_proxy ?? env.NO_PROXY ?? "",
       });
+      const abort = (): void => void agent.destroy();
+      signal?.addEventListener("abort", abort);
       try {
         const dispatcher = agent.compose(interceptors.redirect({ maxRedirections: 5 }));
         await download(dispatcher, env.SHARDLOOP_ENVTEST_INDEX || OFFICIAL_INDEX, directory);
       } finally {
+        signal?.removeEventListener("abort", abort);
         await agent.destroy();
       }
     },

@@ -23,7 +23,7 @@ export interface Installer {
   /** Tells this install from any other in the cache. */
   readonly recipe: unknown;
   /** Absent when this machine lacks the means. */
-  readonly install?: (directory: string) => Promise<void>;
+  readonly install?: (directory: string, signal?: AbortSignal) => Promise<void>;
 }
 
 export interface Program {
@@ -42,6 +42,7 @@ export interface FindOptions {
   readonly env?: NodeJS.ProcessEnv;
   /** Told before an install, which can take a minute. Default: a line on standard error. */
   readonly onInstall?: (message: string) => void;
+  readonly signal?: AbortSignal;
 }
 
 const CONDA_TOOLS = ["micromamba", "mamba", "conda"];
@@ -49,7 +50,11 @@ const INSTALL_TIMEOUT_MS = 15 * 60_000;
 
 /** The path of a program: one that the machine has, one in the cache, or else one installed there now. */
 export async function findProgram(program: Program, options: FindOptions = {}): Promise<string> {
-  const { env = process.env, onInstall = (message) => process.stderr.write(`${message}\n`) } = options;
+  const {
+    signal,
+    env = process.env,
+    onInstall = (message) => process.stderr.write(`${message}\n`),
+  } = options;
   const present = await findPresent(program, env);
   if (present !== undefined) return present;
 
@@ -64,13 +69,14 @@ export async function findProgram(program: Program, options: FindOptions = {}): 
   for (const { description, install, entry, path } of candidates) {
     if (install === undefined) continue;
     try {
-      await installOnce(entry, (directory) => {
+      await installOnce(entry, signal, (directory) => {
         onInstall(`Installing ${description} into ${entry}. This happens once.`);
-        return install(directory);
+        return install(directory, signal);
       });
       if (isExecutable(path)) return path;
       failures.push(`${entry} has no bin/${program.name}. Delete it to install it afresh.`);
     } catch (error) {
+      signal?.throwIfAborted();
       failures.push(`Installing ${description} failed: ${messageOf(error)}`);
     }
   }
@@ -109,8 +115,8 @@ function withConda(toolset: Toolset, env: NodeJS.ProcessEnv): Installer {
   if (tool === undefined) return installer;
   return {
     ...installer,
-    async install(directory) {
-      await run(tool, condaArguments(toolset, directory), env);
+    async install(directory, signal) {
+      await run(tool, condaArguments(toolset, directory), env, signal);
       await toolset.afterConda?.(directory);
     },
   };
@@ -123,9 +129,14 @@ function withPip({ pip }: Toolset, env: NodeJS.ProcessEnv): Installer | undefine
   if (python === undefined) return installer;
   return {
     ...installer,
-    async install(directory) {
-      await run(python, ["-m", "venv", directory], env);
-      await run(join(directory, "bin", "python"), ["-m", "pip", "install", "--no-input", ...pip], env);
+    async install(directory, signal) {
+      await run(python, ["-m", "venv", directory], env, signal);
+      await run(
+        join(directory, "bin", "python"),
+        ["-m", "pip", "install", "--no-input", ...pip],
+        env,
+        signal,
+      );
     },
   };
 }
@@ -144,9 +155,19 @@ function remedyFor({ name, toolset, directoryVariable }: Program): string {
   return `${name} was not found and could not be installed. Run \`${commands.join("` or `")}\`, then ${where}.`;
 }
 
-async function run(file: string, args: readonly string[], env: NodeJS.ProcessEnv): Promise<string> {
+async function run(
+  file: string,
+  args: readonly string[],
+  env: NodeJS.ProcessEnv,
+  signal?: AbortSignal,
+): Promise<string> {
   try {
-    const running = promisify(execFile)(file, args, { env, timeout: INSTALL_TIMEOUT_MS, maxBuffer: 2 ** 28 });
+    const running = promisify(execFile)(file, args, {
+      env,
+      signal,
+      timeout: INSTALL_TIMEOUT_MS,
+      maxBuffer: 2 ** 28,
+    });
     running.child.stdin?.end();
     const { stdout, stderr } = await running;
     return stdout + stderr;
