@@ -1,24 +1,24 @@
-// The functions' sizes, import times and AWS calls. Run: npm run build && npx tsx bench/aws-functions.ts
+// The functions' sizes, import times and AWS calls. Run: npm run build && npx tsx bench/aws/bundles.ts
 import { execFileSync } from "node:child_process";
 import { stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { build, type Plugin } from "esbuild";
-import { envelopeOf } from "../events/envelope.ts";
-import { bundleFunction } from "../infra/bundle.ts";
-import { trims } from "../infra/bundle-trims.ts";
-import { loadInstallation } from "../infra/installation.ts";
-import { rbacManifests } from "../infra/manifests/rbac.ts";
-import { packageStack } from "../infra/package.ts";
-import { FUNCTIONS, stackNames } from "../src/backends/aws/names.ts";
-import { systemClock } from "../src/engine/clock.ts";
-import { newRequest } from "../src/engine/engine.ts";
-import { Canary } from "../src/handlers/hpa-cleanup/kinds.ts";
-import { startEksStandIn } from "../src/testing/aws/eks.ts";
-import type { FunctionSpec } from "../src/testing/aws/lambda.ts";
-import { startMoto } from "../src/testing/aws/moto.ts";
-import { queueEvent } from "../src/testing/aws/poller.ts";
-import { deployLocally } from "../src/testing/aws/stack.ts";
-import { startControlPlane } from "../src/testing/control-plane.ts";
+import { envelopeOf } from "../../events/envelope.ts";
+import { bundleFunction } from "../../infra/bundle.ts";
+import { trims } from "../../infra/bundle-trims.ts";
+import { loadInstallation } from "../../infra/installation.ts";
+import { rbacManifests } from "../../infra/manifests/rbac.ts";
+import { packageStack } from "../../infra/package.ts";
+import { FUNCTIONS, stackNames } from "../../src/backends/aws/names.ts";
+import { systemClock } from "../../src/engine/clock.ts";
+import { newRequest } from "../../src/engine/engine.ts";
+import { Canary } from "../../src/handlers/hpa-cleanup/kinds.ts";
+import { startEksStandIn } from "../../src/testing/aws/eks.ts";
+import type { FunctionSpec } from "../../src/testing/aws/lambda.ts";
+import { startMoto } from "../../src/testing/aws/moto.ts";
+import { queueEvent } from "../../src/testing/aws/poller.ts";
+import { deployLocally } from "../../src/testing/aws/stack.ts";
+import { startControlPlane } from "../../src/testing/control-plane.ts";
 
 const RUNS = 15;
 const rule = { name: "all", selector: "pool=a", tolerations: [{ key: "pool", operator: "Exists" }] };
@@ -130,7 +130,7 @@ async function countCalls(what: string, canaries: readonly string[]): Promise<ob
   return { what, calls: JSON.stringify(counts), MiB: Math.round(maxMemoryMb) };
 }
 
-await plane.apply(new URL("../examples/crds/canaries.yaml", import.meta.url));
+await plane.apply(new URL("../../examples/crds/canaries.yaml", import.meta.url));
 await plane.apply(rbacManifests(installation));
 const canaries = Array.from({ length: 10 }, (_, index) => `app${index}`);
 const type = { apiVersion: "flagger.app/v1beta1", kind: "Canary" };
