@@ -1,6 +1,8 @@
+import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { permissionsOf } from "../../src/api/declarations.ts";
 import { Pod } from "../../src/api/index.ts";
+import { openLocalState } from "../../src/backends/local/open.ts";
 import { systemClock } from "../../src/engine/clock.ts";
 import { plan } from "../../src/engine/plan.ts";
 import { releaseObject } from "../../src/engine/release.ts";
@@ -207,7 +209,8 @@ describe("with writeStatus", () => {
     await local.stop();
 
     const settings = settingsOf(options);
-    const engine = { ...local.engine, settings, store: undefined as any };
+    const { store } = closeAfterTest(await openLocalState(join(plane.directory, namespace)));
+    const engine = { ...local.engine, settings, store };
     for (const name of names)
       await releaseObject(engine, settings.handlers[0]!, refTo(FlinkDeployment, { namespace, name }));
     expect(await statuses()).toEqual([

@@ -6,10 +6,9 @@ import { createCluster } from "../../src/kube/client.ts";
 import { type Cluster, listPages } from "../../src/kube/cluster.ts";
 import { ApiError, KindNotServedError } from "../../src/kube/errors.ts";
 import { MAX_POOLED_CONNECTIONS } from "../../src/kube/limits.ts";
-import { matchesSelector, parseSelector } from "../../src/kube/selector.ts";
 import { type ControlPlane, startControlPlane } from "../../src/testing/control-plane.ts";
 import { FaultProxy, faults, statusOf } from "../support/fault-proxy.ts";
-import { LABEL_SETS, selectorText } from "./selector-cases.ts";
+import { comparableText, LABEL_SETS, matchingSets } from "./selector-cases.ts";
 import { closeAfterTest, collect, crdFor, failureOf, listen } from "./support.ts";
 
 const Widget = {
@@ -385,26 +384,14 @@ it("accepts and matches label selectors exactly as the API server does", async (
       metadata: { ...key(name), labels },
     })),
   );
-  const names = Object.keys(LABEL_SETS).sort();
-  const ours = (text: string): string[] | 400 => {
-    try {
-      const selector = parseSelector(text);
-      return names.filter((name) => matchesSelector(selector, LABEL_SETS[name]));
-    } catch {
-      return 400;
-    }
-  };
   const outcomes = new Set<string>();
-  // Servers differ by version on runs of empty values in a set, such as "k in (a,,)".
-  // They also stop reading at a NUL, which widens the selector; we refuse it.
-  const comparable = selectorText.filter((text) => !/,\s*,\s*[,)]/.test(text) && !text.includes("\0"));
-  const property = fc.asyncProperty(comparable, async (labelSelector) => {
+  const property = fc.asyncProperty(comparableText, async (labelSelector) => {
     const theirs = await plane.cluster.list(ConfigMap, { namespace, labelSelector, metadataOnly: true }).then(
       ({ items }) => items.map(({ metadata }) => metadata.name),
-      (error) => error.status,
+      (error) => (error.status === 400 ? "refused" : error),
     );
     outcomes.add(String(theirs));
-    expect(ours(labelSelector)).toEqual(theirs);
+    expect(matchingSets(labelSelector)).toEqual(theirs);
   });
   await fc.assert(property, { seed: 1, numRuns: Number(process.env.SELECTOR_RUNS ?? 600) });
   expect(outcomes.size).toBeGreaterThan(15);

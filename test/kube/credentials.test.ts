@@ -136,9 +136,13 @@ describe("finding the kubeconfig", () => {
     expect(await whoIs(open({ env, serviceAccountDirectory, kubeconfig: plane.kubeconfig }))).toBe("admin");
   });
 
-  it("reads text, as JSON or with a BOM and CRLF", async () => {
+  it("reads text, as JSON, with a BOM or with any line ending", async () => {
     const content = configFor("alice");
-    for (const text of [JSON.stringify(content), `\ufeff${stringify(content).replaceAll("\n", "\r\n")}`]) {
+    for (const text of [
+      JSON.stringify(content),
+      stringify(content).replaceAll("\n", "\r"),
+      `\ufeff${stringify(content).replaceAll("\n", "\r\n")}`,
+    ]) {
       expect(await whoIs(closeAfterTest(await connectKubeconfigText(text, { env: {} })))).toBe("alice");
     }
   });

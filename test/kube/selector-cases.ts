@@ -1,4 +1,5 @@
 import fc from "fast-check";
+import { matchesSelector, parseSelector } from "../../src/kube/selector.ts";
 
 export const LABEL_SETS: Record<string, Record<string, string>> = {
   none: {},
@@ -90,3 +91,23 @@ export const selectorText = fc.oneof(
   }),
   fc.array(fc.oneof(noise, key, value), { maxLength: 6 }).map((pieces) => pieces.join("")),
 );
+
+/**
+ * Servers differ by version on runs of empty values in a set, such as `k in (a,,)`. They also stop
+ * reading at a NUL, which widens the selector, so we refuse one.
+ */
+export const comparableText = selectorText.filter(
+  (text) => !/,\s*,\s*[,)]/.test(text) && !text.includes("\0"),
+);
+
+/** The names of the label sets that match, in the order of a list. */
+export function matchingSets(text: string): string[] | "refused" {
+  try {
+    const selector = parseSelector(text);
+    return Object.keys(LABEL_SETS)
+      .filter((name) => matchesSelector(selector, LABEL_SETS[name]))
+      .sort();
+  } catch {
+    return "refused";
+  }
+}

@@ -101,7 +101,7 @@ function check<T>(schema: z.ZodType<T>, value: unknown, where: string): T {
 }
 
 export function parseKubeconfig(content: string, source: Source): Document {
-  const parsed = parseDocument(content, { merge: true, uniqueKeys: false });
+  const parsed = parseDocument(content.replace(/\r\n?/g, "\n"), { merge: true, uniqueKeys: false });
   // The parser's own messages quote the file, which holds credentials.
   const line = parsed.errors.find(({ code }) => code !== "MULTIPLE_DOCS")?.linePos?.[0].line;
   if (line !== undefined) throw invalid(`${source.label} is not valid YAML at line ${line}. Correct it.`);
