@@ -33,4 +33,6 @@ it.each(["utf8", "utf16le"] as const)("reads a file in %s with a BOM and CRLF", 
   writeFileSync(file, `\uFEFF---\n${HEAD}value: é\n`.replaceAll("\n", "\r\n"), encoding);
 
   expect(await readManifests(file)).toMatchObject([{ kind: "Thing", value: "é" }]);
+  writeFileSync(file, "");
+  await expect(readManifests(file)).rejects.toThrow("holds no objects");
 });

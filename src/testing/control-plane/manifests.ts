@@ -22,9 +22,11 @@ export async function readManifests(source: Manifests): Promise<Manifest[]> {
   try {
     const text = source instanceof URL ? await readText(source) : source;
     if (typeof text !== "string") return toManifests(text);
-    return parseDocuments(text).flatMap((document) =>
+    const manifests = parseDocuments(text).flatMap((document) =>
       toManifests(document.toJS({ maxAliasCount: -1 }) ?? []),
     );
+    if (source instanceof URL && manifests.length === 0) throw new Error("it holds no objects.");
+    return manifests;
   } catch (cause) {
     const what = source instanceof URL ? source.href : "the manifest";
     throw new ShardloopError("MANIFEST_INVALID", `Cannot read ${what}: ${messageOf(cause)}`, { cause });
