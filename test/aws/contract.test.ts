@@ -1,4 +1,4 @@
-import { beforeAll } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { envelopeSchema } from "../../events/envelope.ts";
 import { busContract, storeContract } from "../contract/backend.ts";
 import { aStack, receiveAll, useMoto } from "./support.ts";
@@ -17,3 +17,14 @@ async function receive(shard: string) {
 
 storeContract(() => stack.store);
 busContract(() => ({ cluster: stack.cluster, bus: stack.bus, receive }));
+
+test("a large value is sent compressed, and a read, a page and a refused write all give it back", async () => {
+  const key = { partition: "large", id: "one" };
+  const item = { id: "one", value: { text: "again ".repeat(2000) }, revision: "first" };
+  await stack.store.put(key, item);
+  expect(JSON.stringify(moto().proxy.calls.at(-1)?.input.Item).length).toBeLessThan(1024);
+  expect(await stack.store.get(key)).toEqual(item);
+  expect((await stack.store.list("large")).items).toEqual([item]);
+  const refused = await stack.store.put(key, { value: 1, revision: "second", ifRevision: null });
+  expect(refused).toEqual({ ok: false, current: item });
+});

@@ -10,9 +10,8 @@ import {
 import type { Clock } from "../../engine/clock.ts";
 import type { Item, ItemKey, ItemPage, PageQuery, Store, Write, WriteResult } from "../../engine/store.ts";
 import { awsCall, awsError } from "./calls.ts";
+import { type Attributes, valueIn, withValue } from "./item-value.ts";
 import { TABLE } from "./names.ts";
-
-type Attributes = Record<string, AttributeValue>;
 
 interface Condition {
   readonly ConditionExpression?: string;
@@ -22,6 +21,8 @@ interface Condition {
 const { partitionKey, sortKey, timeToLive } = TABLE;
 const ABSENT = `attribute_not_exists(${partitionKey}) OR expiresAt <= :now`;
 const UNEXPIRED = "(attribute_not_exists(expiresAt) OR expiresAt > :now)";
+/** DynamoDB's own bound on a page, 1 MB, applies before the values are decompressed. */
+const PAGE_ITEMS = 1000;
 
 function keyOf({ partition, id }: ItemKey): Attributes {
   return { [partitionKey]: { S: partition }, [sortKey]: { S: id } };
@@ -55,12 +56,10 @@ export class DynamoStore implements Store {
   async put(key: ItemKey, write: Write): Promise<WriteResult> {
     const command = new PutItemCommand({
       TableName: this.#table,
-      Item: {
-        ...keyOf(key),
-        json: { S: JSON.stringify(write.value ?? null) },
-        revision: { S: write.revision },
-        ...expiryOf(write.expiresAt),
-      },
+      Item: withValue(
+        { ...keyOf(key), revision: { S: write.revision }, ...expiryOf(write.expiresAt) },
+        write.value,
+      ),
       ...this.#conditionOf(write),
       ReturnValuesOnConditionCheckFailure: "ALL_OLD",
     });
@@ -82,6 +81,7 @@ export class DynamoStore implements Store {
     const command = new QueryCommand({
       TableName: this.#table,
       ConsistentRead: true,
+      Limit: PAGE_ITEMS,
       KeyConditionExpression: `${partitionKey} = :partition${prefix ? ` AND begins_with(${sortKey}, :prefix)` : ""}`,
       ExpressionAttributeValues: {
         ":partition": { S: partition },
@@ -126,7 +126,7 @@ export class DynamoStore implements Store {
     if (Number(attributes.expiresAt?.N ?? Number.POSITIVE_INFINITY) <= this.#clock.now()) return undefined;
     return {
       id: attributes[sortKey].S,
-      value: JSON.parse(attributes.json?.S ?? "null"),
+      value: valueIn(attributes),
       revision: attributes.revision?.S ?? "",
     };
   }
