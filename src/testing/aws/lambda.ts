@@ -15,13 +15,16 @@ const importMs = performance.now() - importedAt;
 if (handler.length > 2) throw new Error("Node 24 on Lambda refuses a handler that takes a callback");
 process.on("message", async ({ event, awsRequestId, timeoutMs }) => {
   const start = performance.now();
+  const cpuBefore = process.cpuUsage();
   const getRemainingTimeInMillis = () => Math.floor(start + timeoutMs - performance.now());
   const context = { awsRequestId, functionName: process.env.AWS_LAMBDA_FUNCTION_NAME, getRemainingTimeInMillis };
   const outcome = await Promise.resolve()
     .then(() => handler(event, context))
     .then((result) => ({ result }), (error) => ({ error: String(error?.message ?? error) }));
   const durationMs = performance.now() - start;
-  process.send({ ...outcome, durationMs, maxMemoryMb: process.resourceUsage().maxRSS / 1024 });
+  const { user, system } = process.cpuUsage(cpuBefore);
+  const cpuMs = (user + system) / 1000;
+  process.send({ ...outcome, durationMs, cpuMs, maxMemoryMb: process.resourceUsage().maxRSS / 1024 });
 });
 process.send({ importMs });
 `;
@@ -44,6 +47,7 @@ export interface Invocation {
   /** Set if the handler threw, timed out or lost its process. */
   readonly error?: string;
   readonly durationMs?: number;
+  readonly cpuMs?: number;
   readonly maxMemoryMb?: number;
   /** On a cold start: how long the bundle took to import. */
   readonly importMs?: number;

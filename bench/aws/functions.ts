@@ -1,0 +1,172 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { envelopeOf } from "../../events/envelope.ts";
+import type { Cause, ObjectRef } from "../../events/request.ts";
+import { Pod, ResourceQuota } from "../../src/api/index.ts";
+import { FORWARDING } from "../../src/app/aws-forward.ts";
+import { systemClock } from "../../src/engine/clock.ts";
+import { newRequest } from "../../src/engine/engine.ts";
+import { HISTORY_LENGTH } from "../../src/engine/records/history.ts";
+import { Canary } from "../../src/handlers/hpa-cleanup/kinds.ts";
+import { queueEvent } from "../../src/testing/aws/poller.ts";
+import { fleetIn, inParallel, numbered } from "../../test/engine/fleet.ts";
+import { quotaIn, realisticPod } from "../pods.ts";
+import { until } from "../support.ts";
+import { sizesOf } from "./meter.ts";
+import { measureRelist } from "./relist.ts";
+import { medianOf, type Rig, type Sample, SCHEDULED } from "./rig.ts";
+
+const RUNS = 10;
+const COLD_RUNS = 5;
+const PODS_LEFT = 10;
+const SCANNED = 5000;
+/** Three heartbeats. */
+const FORWARD_SECONDS = 15;
+/** Past the time at which a lowered quota is counted again. */
+const RECHECK_MS = 3200;
+
+async function inTurn<T>(items: readonly T[], run: (item: T) => Promise<Sample>): Promise<Sample> {
+  const samples = [];
+  for (const item of items) samples.push(await run(item));
+  return medianOf(samples);
+}
+
+function repeat(times: number, run: () => Promise<Sample>): Promise<Sample> {
+  return inTurn(Array.from({ length: times }), run);
+}
+
+function workerOf({ installation, stack, invoke }: Rig) {
+  const target = stack.function(installation.names.shard("default").function);
+  const deliver = (bodies: readonly string[]): Promise<Sample> => {
+    const Attributes = { ApproximateReceiveCount: "1" };
+    const messages = bodies.map((Body, n) => ({
+      Body,
+      MessageId: `${n}`,
+      ReceiptHandle: `${n}`,
+      Attributes,
+    }));
+    return invoke(target, queueEvent(messages));
+  };
+  const request = (handler: string, objects: readonly ObjectRef[], cause: Cause): Promise<Sample> => {
+    const engine = { settings: installation.settings, clock: systemClock };
+    const requests = objects.map((object) =>
+      newRequest(engine, { handler, shard: "default", object }, cause),
+    );
+    return deliver(requests.map((one) => JSON.stringify(envelopeOf(one))));
+  };
+  return { target, deliver, request };
+}
+
+async function measureCanaries(rig: Rig) {
+  const { target, request } = workerOf(rig);
+  const namespace = await rig.plane.createNamespace("storefront");
+  const fleet = fleetIn(rig.plane, namespace);
+  const names = numbered("checkout-api", 4 * RUNS);
+  await inParallel(names, (name) => fleet.add(name));
+  const look = (some: readonly string[], cause: Cause = "resync"): Promise<Sample> =>
+    request(
+      "hpa-cleanup",
+      some.map((name) => ({ group: Canary.group, kind: Canary.kind, namespace, name })),
+      cause,
+    );
+  const [ten, singly, ...batches] = [0, 1, 2, 3].map((n) => names.slice(n * RUNS, (n + 1) * RUNS));
+  for (const some of [ten!, singly!, ...batches]) await look(some);
+
+  const cold = await repeat(COLD_RUNS, () => target.kill().then(() => look(names.slice(0, 1))));
+  await repeat(3, () => look(ten!));
+  const settled10 = await repeat(RUNS, () => look(ten!));
+  const settled1 = await inTurn(ten!, (name) => look([name]));
+  const orphan = async (some: readonly string[]): Promise<Sample> => {
+    await inParallel(some, (name) => fleet.dropReference(name));
+    const sample = await look(some, "changed");
+    if (target.records.at(-1)?.Deletions !== some.length) throw new Error("An HPA was not deleted.");
+    return sample;
+  };
+  const deletion1 = await inTurn(singly!, (name) => orphan([name]));
+  const deletion10 = await inTurn(batches, orphan);
+  return { cold, settled1, settled10, deletion1, deletion10, touch: { namespace, name: names[0]! } };
+}
+
+async function measureQuotas(rig: Rig) {
+  const { plane, meter } = rig;
+  const { request, deliver } = workerOf(rig);
+  const namespaces = await Promise.all(numbered("team", RUNS).map((name) => plane.createNamespace(name)));
+  const pods = numbered("pod", HISTORY_LENGTH + PODS_LEFT);
+  await inParallel(namespaces, async (namespace) => {
+    await plane.cluster.create(ResourceQuota, quotaIn(namespace));
+    for (const name of pods) await plane.cluster.create(Pod, realisticPod(namespace, name));
+  });
+  const look = (some: readonly string[], cause: Cause = "resync"): Promise<Sample> =>
+    request(
+      "resource-quota",
+      some.map((namespace) => ({ group: "", kind: ResourceQuota.kind, namespace, name: "quota" })),
+      cause,
+    );
+  const endPod = async (some: readonly string[], name: string): Promise<Sample> => {
+    await inParallel(some, (namespace) => plane.cluster.delete(Pod, { namespace, name }));
+    return look(some, "changed");
+  };
+  await look(namespaces);
+  // A history that is full, as it is for most of a quota's life.
+  for (const name of pods.slice(1, HISTORY_LENGTH)) await endPod(namespaces, name);
+  meter.timers.length = 0;
+  const podEnded = await inTurn(namespaces, (namespace) => endPod([namespace], pods[0]!));
+  await delay(RECHECK_MS);
+  const recheck = await inTurn(meter.timers.splice(0), (body) => deliver([body]));
+  const settled1 = await inTurn(namespaces, (namespace) => look([namespace]));
+  const settled10 = await repeat(RUNS, () => look(namespaces));
+  return { podEnded, recheck, settled1, settled10, touch: { namespace: namespaces[0]!, name: "quota" } };
+}
+
+async function measureResync({ installation, stack, meter, invoke }: Rig) {
+  const run = (): Promise<Sample> => invoke(stack.function(installation.names.resync), SCHEDULED);
+  await run();
+  const idle = await repeat(COLD_RUNS, run);
+  const checkpoints = meter.partition("checkpoint/hpa-cleanup");
+  const [model] = checkpoints.values();
+  for (const id of numbered("copy", SCANNED)) checkpoints.set(id, { ...model, sk: { S: id } });
+  const scan = await repeat(3, run);
+  // By processor time alone: the meter's own work on a page is in the duration.
+  return { idle, msPerCheckpoint: (scan.throttledCpuMs! - idle.throttledCpuMs!) / SCANNED };
+}
+
+/** `touch` moves every handler's cursors, as a busy cluster does. */
+async function measureForward({ installation, stack, meter, invoke }: Rig, touch: () => Promise<unknown>) {
+  const target = stack.function(installation.names.forward);
+  void target.invoke(SCHEDULED);
+  await until("the forwarder runs", () => target.lines.some((line) => line.includes(FORWARDING)), 60_000);
+  await delay(2000);
+  meter.counts = {};
+  for (const end = Date.now() + FORWARD_SECONDS * 1000; Date.now() < end; await delay(500)) await touch();
+  const perSecond: Sample = Object.fromEntries(
+    Object.entries(meter.counts).map(([name, count]) => [name, count / FORWARD_SECONDS]),
+  );
+  return { perSecond, notNeeded: await repeat(COLD_RUNS, () => invoke(target, SCHEDULED)) };
+}
+
+export type Measurements = Awaited<ReturnType<typeof measureFunctions>>;
+
+export async function measureFunctions(rig: Rig) {
+  const { plane, meter, stack, installation } = rig;
+  const canary = await measureCanaries(rig);
+  const quota = await measureQuotas(rig);
+  const sizeIn = (partition: string): Sample =>
+    medianOf([...meter.partition(partition).values()].slice(0, RUNS).map((item) => sizesOf(item)));
+  const items = {
+    canary: sizeIn("checkpoint/hpa-cleanup"),
+    quota: sizeIn("checkpoint/resource-quota"),
+    history: sizeIn("history/resource-quota"),
+  };
+  const resync = await measureResync(rig);
+  const forward = await measureForward(rig, async () => {
+    const patch = { metadata: { annotations: { touched: String(Date.now()) } } };
+    await plane.cluster.patch(Canary, canary.touch, patch);
+    await plane.cluster.patch(ResourceQuota, quota.touch, patch);
+  });
+  const relist = await measureRelist(rig);
+  const metrics = new Set(
+    stack.functions
+      .flatMap(({ records }) => records as any[])
+      .flatMap(({ _aws }) => _aws?.CloudWatchMetrics[0].Metrics.map(({ Name }: any) => Name) ?? []),
+  );
+  return { canary, quota, items, resync, forward, relist, metrics: metrics.size, installation };
+}

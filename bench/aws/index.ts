@@ -1,0 +1,71 @@
+import { measureBundles } from "./bundles.ts";
+import { costTable } from "./cost.ts";
+import { type Measurements, measureFunctions } from "./functions.ts";
+import { DELAYS } from "./meter.ts";
+import { LISTED_PODS } from "./relist.ts";
+import { type Sample, withRig } from "./rig.ts";
+import { table } from "./table.ts";
+
+function callsIn(sample: Sample): string {
+  return Object.entries(sample)
+    .filter(([name, count]) => /^[A-Z]/.test(name) && count > 0)
+    .map(([name, count]) => `${Math.round(count)} ${name}`)
+    .join(", ");
+}
+
+function invocationTable({ canary, quota, resync, forward }: Measurements): string {
+  const rows = {
+    "Cold start, 1 settled Canary": canary.cold,
+    "1 settled Canary": canary.settled1,
+    "10 settled Canaries": canary.settled10,
+    "1 HPA deleted": canary.deletion1,
+    "10 HPAs deleted": canary.deletion10,
+    "1 settled quota": quota.settled1,
+    "10 settled quotas": quota.settled10,
+    "1 quota lowered": quota.podEnded,
+    "Its recount 3 s later": quota.recheck,
+    "`resync`, nothing due": resync.idle,
+    "`forward`, not needed": forward.notNeeded,
+  };
+  return table(
+    ["Invocation", "Measured, ms", "Billed, ms", "AWS calls", "Write units", "Cluster calls", "Log bytes"],
+    Object.entries(rows).map(([title, sample]) => {
+      const {
+        importMs = 0,
+        durationMs = 0,
+        billedMs = 0,
+        writeUnits = 0,
+        clusterCalls = 0,
+        logBytes = 0,
+      } = sample;
+      const times = [importMs + durationMs, billedMs].map(Math.round);
+      return [title, ...times, callsIn(sample), ...[writeUnits, clusterCalls, logBytes].map(Math.round)];
+    }),
+  );
+}
+
+function details({ canary, quota, items, resync, forward, relist, metrics }: Measurements): string {
+  const sizes = Object.entries(items).map(
+    ([name, { plain = 0, stored = 0 }]) => `${name} ${Math.round(plain)} plain, ${Math.round(stored)} stored`,
+  );
+  const perMinute = Object.entries(forward.perSecond).map(([name, count]) => [name, count * 60]);
+  return [
+    `Delays, ms: ${JSON.stringify(DELAYS)}`,
+    `Import within the cold start: ${Math.round(canary.cold.importMs!)} ms`,
+    `Peak memory of reconcile: ${Math.round(quota.settled10.maxMemoryMb!)} MiB`,
+    `Item bytes: ${sizes.join("; ")}`,
+    `Resync's scan: ${Math.round(resync.msPerCheckpoint * 1000)} billed ms for 1,000 checkpoints`,
+    `A forwarder's calls a minute: ${callsIn(Object.fromEntries(perMinute))}`,
+    `forward listing ${LISTED_PODS} pods of ${relist.podBytes} bytes in ${relist.pages} pages: ${Math.round(relist.throttledCpuMs! / 1000)} s of billed processor time, ${Math.round(relist.maxMemoryMb!)} MiB`,
+    `Custom metrics: ${metrics}`,
+  ].join("\n");
+}
+
+/** They need `npm run build`. */
+export const awsBenchmarks: Record<string, () => Promise<string>> = {
+  "aws-bundles": measureBundles,
+  async "aws-cost"() {
+    const measured = await withRig(measureFunctions);
+    return [invocationTable, details, costTable].map((part) => part(measured)).join("\n\n");
+  },
+};
