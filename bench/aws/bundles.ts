@@ -9,7 +9,6 @@ import { loadInstallation } from "../../infra/installation.ts";
 import { ENV, FUNCTIONS } from "../../src/backends/aws/names.ts";
 import { node24 } from "../../src/testing/aws/programs.ts";
 import { findProgram } from "../../src/testing/programs/find.ts";
-import { median } from "../support.ts";
 import { table } from "./table.ts";
 
 const RUNS = 11;
@@ -90,7 +89,7 @@ export async function measureBundles(): Promise<string> {
       times: [] as number[],
     }));
     for (const { path, code } of bundles) await writeFile(path, code);
-    // In turns, so that a change in the machine's load falls on all alike.
+    // In turns, so that a change in the machine's load falls on all alike. Noise only adds, so the least counts.
     for (let run = 0; run < RUNS; run++) {
       for (const { path, times } of bundles) {
         times.push(Number(execFileSync(node, ["--input-type=module", "--eval", IMPORT, path], { env })));
@@ -101,8 +100,10 @@ export async function measureBundles(): Promise<string> {
       bundles.map(({ name, code, times }) => [
         name,
         Math.round(code.length / 1024),
-        Math.round(median(times)),
-        ...bundles.slice(0, 2).map((baseline) => (median(times) / median(baseline.times)).toFixed(2)),
+        Math.round(Math.min(...times)),
+        ...bundles
+          .slice(0, 2)
+          .map((baseline) => (Math.min(...times) / Math.min(...baseline.times)).toFixed(2)),
       ]),
     );
   } finally {

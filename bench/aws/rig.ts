@@ -51,6 +51,7 @@ export async function withRig<T>(work: (rig: Rig) => Promise<T>): Promise<T> {
     const stack = await deployLocally({ moto, templatePath });
     return await withPlane({ apiServerFlags: eks.apiServerFlags }, async (plane) => {
       await plane.apply(CANARY_CRD);
+      await plane.apply(new URL("../../examples/crds/scaledobjects.yaml", import.meta.url));
       await plane.apply(rbacManifests(installation));
       const front = await FaultProxy.start(plane);
       front.inject(() => true, faults.delay(DELAYS.cluster));
