@@ -1,6 +1,7 @@
 // npm run bench [-- NAME...]
 import { writeFileSync } from "node:fs";
 import { cpus } from "node:os";
+import { awsBenchmarks } from "./aws/index.ts";
 import { cleanupLatency, timeToSettle } from "./canaries.ts";
 import { chart, type Panel } from "./chart.ts";
 import { forwarderRate } from "./forwarder.ts";
@@ -42,6 +43,7 @@ const benchmarks: Record<string, () => Promise<string>> = {
   shards: async () =>
     `Reconciles a second with 1 to 4 shards: ${(await throughputByShards()).map(Math.round).join(", ")}`,
   forwarder: async () => `Pod events a second through the forwarder: ${Math.round(await forwarderRate())}`,
+  ...awsBenchmarks,
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(benchmarks);

@@ -111,18 +111,20 @@ describe("reads and writes", () => {
   it("serves requests while more watches are open than the pool has connections", async () => {
     const stop = new AbortController();
     const { resourceVersion } = await plane.cluster.list(ConfigMap, { namespace });
-    let opened = 0;
+
     const options = {
       namespace,
       resourceVersion,
       timeoutSeconds: 600,
       signal: stop.signal,
-      onOpen: () => opened++,
     };
-    const watches = Array.from({ length: MAX_POOLED_CONNECTIONS + 1 }, () =>
-      failureOf(collect(cluster.watch(ConfigMap, options))),
-    );
-    await expect.poll(() => opened).toBe(watches.length);
+    const watches: Promise<unknown>[] = [];
+    // One at a time: on a busy machine, so many handshakes at once outlast the connect timeout.
+    while (watches.length <= MAX_POOLED_CONNECTIONS) {
+      await new Promise<void>((onOpen) =>
+        watches.push(failureOf(collect(cluster.watch(ConfigMap, { ...options, onOpen })))),
+      );
+    }
     expect(await cluster.get(ConfigMap, key())).toBeUndefined();
     expect(proxy.watches).toHaveLength(watches.length);
     stop.abort();

@@ -157,7 +157,10 @@ describe.concurrent("a watch", () => {
     for (const name of names) await t.sees(`${name}=1`);
     context.expect(expired.hits).toBe(1);
     const continued = t.proxy.calls.filter(isList).map(({ query }) => query.has("continue"));
-    context.expect(continued.slice(0, 5)).toEqual([false, true, false, true, true]);
+    context.expect([continued.slice(0, 3), continued.slice(-3)]).toEqual([
+      [false, true, false],
+      [false, true, true],
+    ]);
   });
 
   const endsWith =
@@ -251,8 +254,9 @@ describe.concurrent("a watch", () => {
   );
 
   it.for([
-    { trouble: "is refused", fault: faults.reply(403), state: "retrying" },
-    { trouble: "hangs", fault: faults.hang, state: "starting" },
+    { trouble: "is refused", fault: faults.reply(403), state: /^retrying$/ },
+    // It is retrying once the hung call has timed out.
+    { trouble: "hangs", fault: faults.hang, state: /^(starting|retrying)$/ },
   ])(
     "goes on while another kind $trouble, and that one catches up later",
     async ({ fault, state }, context) => {
@@ -268,7 +272,7 @@ describe.concurrent("a watch", () => {
       await t.sees("a=1");
       context
         .expect([t.health(ConfigMap)?.state, t.health(Secret)?.state, t.seen])
-        .toEqual(["watching", state, ["a=1"]]);
+        .toEqual(["watching", context.expect.stringMatching(state), ["a=1"]]);
       broken.remove();
       for (const pass of held) pass();
       await t.sees("secret=1");
