@@ -43,9 +43,11 @@ function replayServer() {
       if (url.includes("/pods")) podWatch = response;
     } else if (url.includes("kube-system"))
       reply(stored({ kind: "PartialObjectMetadata", metadata: { name: "kube-system" } }, 1));
-    else if (url === "/api") reply({ versions: ["v1"] });
     else if (url === "/api/v1")
-      reply({ resources: [{ name: "pods", kind: "Pod", namespaced: true, verbs: ["list", "watch"] }] });
+      reply({
+        kind: "APIResourceList",
+        resources: [{ name: "pods", kind: "Pod", namespaced: true, verbs: ["list", "watch"] }],
+      });
     else reply({ metadata: { resourceVersion: "1" }, items: url.includes("/resourcequotas") ? quotas : [] });
   });
   return { server, replay: () => podWatch!.write(Buffer.concat(events)) };
