@@ -26,7 +26,7 @@ export const mutations: Mutation[] = [
     "boundedParts([...a, ...b])",
     "boundedParts(b)",
     /^convergence/,
-    20,
+    24,
   ),
   edit(
     "2: a change of mapping skips the old target",
@@ -69,6 +69,7 @@ export const mutations: Mutation[] = [
     "mergeWork(checkpoint.pending, work)",
     "checkpoint.pending",
     /^(convergence|timers)/,
+    32,
   ),
   edit(
     "4: a failure clears what was taken",
@@ -112,14 +113,21 @@ export const mutations: Mutation[] = [
     "preconditions = {}",
     /^(deletion|manifest|shard)/,
   ),
-  edit("7: writes go on past the deadline", "src/engine/rate-limit.ts", "deadline.check();", "", /^claim/),
+  edit(
+    "7: writes go on past the deadline",
+    "src/engine/rate-limit.ts",
+    "deadline.check();",
+    "",
+    /^claim/,
+    20,
+  ),
   edit(
     "7: a lost claim is not requested again",
     "src/engine/worker/worker.ts",
     'publish([newRequest(engine, address, "lost-claim")])',
     "publish([])",
     /^convergence/,
-    350,
+    357,
   ),
   edit(
     "8: resync skips known objects",
@@ -127,7 +135,7 @@ export const mutations: Mutation[] = [
     "!awaitsRetry &&",
     "false &&",
     /^convergence/,
-    130,
+    135,
   ),
   edit(
     "8: resync skips unannounced objects",
@@ -135,6 +143,7 @@ export const mutations: Mutation[] = [
     "await publish(run, requests);",
     "",
     /^convergence/,
+    202,
   ),
   edit(
     "9: the budget is not enforced",
@@ -142,6 +151,7 @@ export const mutations: Mutation[] = [
     "if (!granted)",
     "if (false)",
     /^budget/,
+    68,
   ),
   edit(
     "9: no manifest is saved first",
