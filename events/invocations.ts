@@ -42,7 +42,3 @@ export const resyncEventSchema = z.discriminatedUnion("action", [
   doctorSchema,
 ]);
 export const forwardEventSchema = z.discriminatedUnion("action", [scheduledSchema, doctorSchema]);
-
-export type ReconcileEvent = z.infer<typeof reconcileEventSchema>;
-export type ResyncEvent = z.infer<typeof resyncEventSchema>;
-export type ForwardEvent = z.infer<typeof forwardEventSchema>;

@@ -3,7 +3,7 @@ import * as z from "zod";
 export const REQUEST_FORMAT = 1;
 
 /** Past this many parts a request asks for the whole object, so that it stays small. */
-export const MAX_PARTS = 200;
+const MAX_PARTS = 200;
 const MAX_PART_LENGTH = 320;
 
 export const objectRefSchema = z.object({

@@ -12,7 +12,7 @@ export interface Installation extends LoadedConfig, StackTarget {
   readonly names: StackNames;
 }
 
-export function toInstallation(loaded: LoadedConfig, flags?: Partial<StackTarget>): Installation {
+function toInstallation(loaded: LoadedConfig, flags?: Partial<StackTarget>): Installation {
   const { config, definitions, path } = loaded;
   const { aws, forwarder } = config;
   if (forwarder.runIn === "cluster" && aws.kubeconfigSecret && !aws.eks.name && !forwarder.oidcProviderArn) {

@@ -63,3 +63,9 @@ export function whenAborted(signal: AbortSignal): Promise<void> {
   if (signal.aborted) return Promise.resolve();
   return new Promise((resolve) => signal.addEventListener("abort", () => resolve(), { once: true }));
 }
+
+export function addStackFlags(command: Command): Command {
+  return command
+    .option("--stage <name>", "the stack's stage (default: aws.stage)", nonEmpty)
+    .option("--region <name>", "the stack's region (default: aws.region, then $AWS_REGION)", nonEmpty);
+}

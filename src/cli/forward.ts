@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { examples, flagsOf, loggerFor, nonEmpty, shutdownSignal } from "./common.ts";
+import { addStackFlags, examples, flagsOf, loggerFor, nonEmpty, shutdownSignal } from "./common.ts";
 
 interface Flags {
   readonly stage?: string;
@@ -8,15 +8,12 @@ interface Flags {
 }
 
 export function register(program: Command): void {
-  program
-    .command("forward")
+  addStackFlags(program.command("forward"))
     .summary("watch the cluster and publish its changes to the stack on AWS")
     .description(
       "Runs the forwarder alone, in place of the forward function. Of several replicas one holds the lease, " +
         "and the others stand by with a current index. It only reads the cluster.",
     )
-    .option("--stage <name>", "the stack's stage (default: aws.stage)", nonEmpty)
-    .option("--region <name>", "the stack's region (default: aws.region, then $AWS_REGION)", nonEmpty)
     .option("--metrics-addr <host:port>", "serve /metrics, /healthz and /readyz here", nonEmpty)
     .addHelpText(
       "after",

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { Account } from "../../infra/manifests/rbac.ts";
-import { examples, flagsOf, nonEmpty } from "./common.ts";
+import { addStackFlags, examples, flagsOf } from "./common.ts";
 import { printDocument, printJson } from "./output.ts";
 
 interface Flags {
@@ -21,15 +21,12 @@ function addAccount(text: string, earlier: readonly Account[] = []): Account[] {
 }
 
 export function register(program: Command): void {
-  program
-    .command("manifests")
+  addStackFlags(program.command("manifests"))
     .summary("print the RBAC, and the forwarder's Deployment")
     .description(
       "Print what the cluster needs: RBAC for exactly what the enabled handlers declare, read-only for those " +
         "that observe, and the forwarder's Deployment if forwarder.runIn is cluster. It contacts nothing.",
     )
-    .option("--stage <name>", "the stack's stage (default: aws.stage)", nonEmpty)
-    .option("--region <name>", "the stack's region (default: aws.region, then $AWS_REGION)", nonEmpty)
     .option(
       "--service-account <namespace/name>",
       "also give the workers' permissions to this ServiceAccount; may be repeated",

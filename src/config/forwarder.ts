@@ -38,5 +38,3 @@ export const forwarderSchema = z
   })
   .superRefine(refuseContradiction)
   .describe("The forwarder of the stack on AWS. `shardloop run` ignores it.");
-
-export type ForwarderConfig = z.output<typeof forwarderSchema>;

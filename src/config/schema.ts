@@ -32,7 +32,7 @@ function durationBetween(leastMs: number, mostMs: number): typeof duration {
   );
 }
 
-export const modeSchema = z.enum(["apply", "observe"]);
+const modeSchema = z.enum(["apply", "observe"]);
 
 const selector = z.string().superRefine((text, context) => {
   try {

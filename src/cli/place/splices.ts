@@ -50,7 +50,7 @@ function lineEndBefore(text: string, offset: number): string {
   return /\r\n$|[\r\n]$/.exec(text.slice(Math.max(start - 2, 0), start))?.[0] ?? "\n";
 }
 
-export function insertion(offset: number, text: string): Splice {
+function insertion(offset: number, text: string): Splice {
   return { start: offset, end: offset, text };
 }
 

@@ -19,7 +19,7 @@ import {
 } from "./scheduling.ts";
 
 /** ANDing alternatives multiplies them, and each product is stored twice: in the spec and in the record. */
-export const MAX_TERMS = 128;
+const MAX_TERMS = 128;
 
 /** One required term of the workload. It was written once for each entry of `added`, or left alone. */
 export interface TermAddition {

@@ -67,7 +67,7 @@ export function raiseUsage(peak: Usage, other: Usage): Usage {
 }
 
 /** By value, so that another writer's `2147483648` is not rewritten as `2Gi`. */
-export function sameAmount(a: ResourceList | undefined, b: ResourceList | undefined, name: string): boolean {
+function sameAmount(a: ResourceList | undefined, b: ResourceList | undefined, name: string): boolean {
   if (a?.[name] === b?.[name]) return true;
   const amount = amountOf(a, name);
   return amount !== undefined && amount.nanos === amountOf(b, name)?.nanos;

@@ -1,6 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { hasStatus, ShardloopError } from "../../kube/errors.ts";
 import { groupOf, type KubeObject, type Manifest, type ResourceType } from "../../kube/objects.ts";
+import { collectionPath, versionPath } from "../../kube/paths.ts";
 import type { AdminApi } from "./admin-api.ts";
 import { type Manifests, readManifests } from "./manifests.ts";
 
@@ -87,7 +88,7 @@ export class Applier {
     const group = groupOf(apiVersion);
     const version = apiVersion.slice(group === "" ? 0 : group.length + 1);
     const list = await this.#find<{ resources: { name: string; kind: string; namespaced: boolean }[] }>(
-      versionPath({ group, version }),
+      versionPath(group, version),
     );
     const found = list?.resources.find((resource) => resource.kind === kind && !resource.name.includes("/"));
     if (list === undefined || found === undefined) return undefined;
@@ -105,14 +106,4 @@ export class Applier {
       throw error;
     }
   }
-}
-
-function versionPath({ group, version }: Pick<ResourceType, "group" | "version">): string {
-  const path = group === "" ? ["api", version] : ["apis", group, version];
-  return `/${path.map(encodeURIComponent).join("/")}`;
-}
-
-function collectionPath(type: ResourceType, namespace: string): string {
-  const scope = type.namespaced ? `/namespaces/${encodeURIComponent(namespace)}` : "";
-  return `${versionPath(type)}${scope}/${type.plural}`;
 }
