@@ -1,7 +1,7 @@
 import middy from "@middy/core";
 import type { Context } from "aws-lambda";
 import * as z from "zod";
-import type { Host } from "../src/app/aws-host.ts";
+import type { Host } from "../src/app/aws/host.ts";
 import { UsageError } from "../src/kube/errors.ts";
 
 /** The part of Lambda's context that is used. */

@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { envelopeOf } from "../../events/envelope.ts";
 import type { Cause, ObjectRef } from "../../events/request.ts";
 import { Pod, ResourceQuota } from "../../src/api/index.ts";
-import { FORWARDING } from "../../src/app/aws-forward.ts";
+import { FORWARDING } from "../../src/app/aws/forward.ts";
 import { systemClock } from "../../src/engine/clock.ts";
 import { newRequest } from "../../src/engine/engine.ts";
 import { HISTORY_LENGTH } from "../../src/engine/records/history.ts";

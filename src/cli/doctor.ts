@@ -34,7 +34,7 @@ async function checkInstallation(flags: DoctorFlags, setup: Setup): Promise<Chec
   const { attempt } = await import("../app/checks.ts");
   if (flags.aws) {
     const [{ checkAws }, target] = await Promise.all([
-      import("../app/aws-doctor.ts"),
+      import("../app/aws/doctor.ts"),
       awsTarget(flags, setup),
     ]);
     return attempt("aws", () => checkAws(settings, target, setup.config.forwarder.runIn));

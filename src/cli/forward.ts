@@ -25,7 +25,7 @@ export function register(program: Command): void {
     .action(async (_, command: Command) => {
       const flags = flagsOf<Flags>(command);
       const stop = shutdownSignal();
-      const { runReplica } = await import("../app/aws-replica.ts");
+      const { runReplica } = await import("../app/aws/replica.ts");
       await runReplica({ ...flags, log: await loggerFor(flags) }, stop);
     });
 }

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { AwsTarget } from "../app/aws-operator.ts";
+import type { AwsTarget } from "../app/aws/operator.ts";
 import type { Backend, Operator } from "../app/operators/backend.ts";
 import type { ObjectName } from "../app/operators/names.ts";
 import type { Config } from "../config/schema.ts";
@@ -95,7 +95,7 @@ export async function openBackend(
   create = false,
 ): Promise<Backend | undefined> {
   if (flags.aws) {
-    const { openAws } = await import("../app/aws-operator.ts");
+    const { openAws } = await import("../app/aws/operator.ts");
     return openAws(setup.settings, await awsTarget(flags, setup));
   }
   const { openStateDir } = await import("../app/operators/backend.ts");

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { CreateEventBusCommand, DeleteEventBusCommand } from "@aws-sdk/client-eventbridge";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { ConfigMap } from "../../src/api/kinds.ts";
-import { forwardOnSchedule, runForwarder } from "../../src/app/aws-forward.ts";
+import { forwardOnSchedule, runForwarder } from "../../src/app/aws/forward.ts";
 import { loadConfig } from "../../src/config/load.ts";
 import { toSettings } from "../../src/config/settings.ts";
 import { systemClock } from "../../src/engine/clock.ts";

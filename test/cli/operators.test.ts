@@ -3,7 +3,7 @@ import { SendMessageCommand } from "@aws-sdk/client-sqs";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { parse } from "yaml";
 import { ConfigMap, Secret, Service, ServiceAccount } from "../../src/api/index.ts";
-import { openAws } from "../../src/app/aws-operator.ts";
+import { openAws } from "../../src/app/aws/operator.ts";
 import { type Backend, openStateDir } from "../../src/app/operators/backend.ts";
 import { pause, RELEASED, resume } from "../../src/app/operators/pausing.ts";
 import { Release } from "../../src/app/operators/release.ts";

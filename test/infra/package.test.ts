@@ -8,7 +8,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "v
 import { bundleFunction, zipBundle } from "../../infra/bundle.ts";
 import { type PackagedStack, packageStack } from "../../infra/package.ts";
 import { checkSize } from "../../infra/template/index.ts";
-import { openAws } from "../../src/app/aws-operator.ts";
+import { openAws } from "../../src/app/aws/operator.ts";
 import { type Moto, startMoto } from "../../src/testing/aws/moto.ts";
 import { cfnLint, node24 } from "../../src/testing/aws/programs.ts";
 import { findProgram } from "../../src/testing/programs/find.ts";

@@ -176,5 +176,5 @@ export const CLUSTER_ACCESS_ACTIONS = {
  */
 export const ENTRY_MODULES = {
   functions: { reconcile: "functions/reconcile", resync: "functions/resync", forward: "functions/forward" },
-  connectors: { eks: "src/app/aws-connect-eks", secret: "src/app/aws-connect-secret" },
+  connectors: { eks: "src/app/aws/connect-eks", secret: "src/app/aws/connect-secret" },
 } as const;

@@ -2,13 +2,15 @@ import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
 import { InvokeCommand, LambdaClient } from "@aws-sdk/client-lambda";
 import * as z from "zod";
-import { formatDuration } from "../api/duration.ts";
-import { awsCall, clientConfig } from "../backends/aws/calls.ts";
-import { stackNames } from "../backends/aws/names.ts";
-import { readLease } from "../engine/records/lease.ts";
-import type { Settings } from "../engine/settings.ts";
-import type { Store } from "../engine/store.ts";
-import { messageOf, ShardloopError } from "../kube/errors.ts";
+import { formatDuration } from "../../api/duration.ts";
+import { awsCall, clientConfig } from "../../backends/aws/calls.ts";
+import { stackNames } from "../../backends/aws/names.ts";
+import { readLease } from "../../engine/records/lease.ts";
+import type { Settings } from "../../engine/settings.ts";
+import type { Store } from "../../engine/store.ts";
+import { messageOf, ShardloopError } from "../../kube/errors.ts";
+import { attempt, type Check, checkSchema } from "../checks.ts";
+import { describeWatch } from "../watch-health.ts";
 import {
   checkQueues,
   checkRule,
@@ -16,11 +18,9 @@ import {
   checkTrigger,
   type Finding,
   type StackView,
-} from "./aws-doctor-resources.ts";
-import { configFingerprint } from "./aws-host.ts";
-import { type AwsStack, type AwsTarget, openAws } from "./aws-operator.ts";
-import { attempt, type Check, checkSchema } from "./checks.ts";
-import { describeWatch } from "./watch-health.ts";
+} from "./doctor-resources.ts";
+import { configFingerprint } from "./host.ts";
+import { type AwsStack, type AwsTarget, openAws } from "./operator.ts";
 
 const INVOKE_TIMEOUT_MS = 75_000;
 

@@ -1,11 +1,11 @@
-import type { FunctionKind } from "../backends/aws/names.ts";
-import { readLease } from "../engine/records/lease.ts";
-import type { Host } from "./aws-host.ts";
-import { attempt, type Check } from "./checks.ts";
-import { checkCluster, type Patient } from "./doctor.ts";
-import { checkGrants } from "./doctor-permissions.ts";
-import { engineGrants, handlerGrants, READS } from "./grants.ts";
-import { requireConnection } from "./preflight.ts";
+import type { FunctionKind } from "../../backends/aws/names.ts";
+import { readLease } from "../../engine/records/lease.ts";
+import { attempt, type Check } from "../checks.ts";
+import { checkCluster, type Patient } from "../doctor.ts";
+import { checkGrants } from "../doctor-permissions.ts";
+import { engineGrants, handlerGrants, READS } from "../grants.ts";
+import { requireConnection } from "../preflight.ts";
+import type { Host } from "./host.ts";
 
 const LONGEST_MS = 45_000;
 const ANSWER_MS = 3000;

@@ -1,13 +1,13 @@
-import type { BatchResponse, QueueRecord } from "../../events/invocations.ts";
-import { describeObject } from "../../events/request.ts";
-import { consumeBatch } from "../backends/aws/batch.ts";
-import { ENV } from "../backends/aws/names.ts";
-import { createSqsClient, SqsQueue } from "../backends/aws/queue.ts";
-import type { Telemetry } from "../backends/aws/telemetry.ts";
-import type { Observer } from "../engine/observer.ts";
-import { Worker } from "../engine/worker/worker.ts";
-import { variable } from "./aws-environment.ts";
-import { createHost, type Deployment, type Host } from "./aws-host.ts";
+import type { BatchResponse, QueueRecord } from "../../../events/invocations.ts";
+import { describeObject } from "../../../events/request.ts";
+import { consumeBatch } from "../../backends/aws/batch.ts";
+import { ENV } from "../../backends/aws/names.ts";
+import { createSqsClient, SqsQueue } from "../../backends/aws/queue.ts";
+import type { Telemetry } from "../../backends/aws/telemetry.ts";
+import type { Observer } from "../../engine/observer.ts";
+import { Worker } from "../../engine/worker/worker.ts";
+import { variable } from "./environment.ts";
+import { createHost, type Deployment, type Host } from "./host.ts";
 
 /** Kept back from the invocation, for telling SQS what became of each message. */
 const SETTLE_MS = 3000;

@@ -10,10 +10,10 @@ import {
   ListTargetsByRuleCommand,
 } from "@aws-sdk/client-eventbridge";
 import { type LambdaClient, ListEventSourceMappingsCommand } from "@aws-sdk/client-lambda";
-import { awsCall } from "../backends/aws/calls.ts";
-import { eventPattern, type StackNames } from "../backends/aws/names.ts";
-import type { Queues } from "../engine/bus.ts";
-import type { Check } from "./checks.ts";
+import { awsCall } from "../../backends/aws/calls.ts";
+import { eventPattern, type StackNames } from "../../backends/aws/names.ts";
+import type { Queues } from "../../engine/bus.ts";
+import type { Check } from "../checks.ts";
 
 export interface StackView {
   readonly names: StackNames;

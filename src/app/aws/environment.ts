@@ -1,4 +1,4 @@
-import { ShardloopError } from "../kube/errors.ts";
+import { ShardloopError } from "../../kube/errors.ts";
 
 /** One of the variables that the template gives a function. */
 export function variable(name: string): string {

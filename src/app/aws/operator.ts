@@ -1,15 +1,15 @@
-import { createAwsBackend } from "../backends/aws/backend.ts";
-import type { ClientOptions } from "../backends/aws/calls.ts";
-import type { EventBus } from "../backends/aws/event-bus.ts";
-import { stackNames } from "../backends/aws/names.ts";
-import { createSqsClient } from "../backends/aws/queue.ts";
-import { SqsQueues } from "../backends/aws/queues.ts";
-import type { StackTarget } from "../config/aws.ts";
-import type { Bus, Queues } from "../engine/bus.ts";
-import { systemClock } from "../engine/clock.ts";
-import type { Settings } from "../engine/settings.ts";
-import type { Store } from "../engine/store.ts";
-import { ShardloopError } from "../kube/errors.ts";
+import { createAwsBackend } from "../../backends/aws/backend.ts";
+import type { ClientOptions } from "../../backends/aws/calls.ts";
+import type { EventBus } from "../../backends/aws/event-bus.ts";
+import { stackNames } from "../../backends/aws/names.ts";
+import { createSqsClient } from "../../backends/aws/queue.ts";
+import { SqsQueues } from "../../backends/aws/queues.ts";
+import type { StackTarget } from "../../config/aws.ts";
+import type { Bus, Queues } from "../../engine/bus.ts";
+import { systemClock } from "../../engine/clock.ts";
+import type { Settings } from "../../engine/settings.ts";
+import type { Store } from "../../engine/store.ts";
+import { ShardloopError } from "../../kube/errors.ts";
 
 /** Which stack, of those for one cluster name: what `stackTarget` gives. */
 export type AwsTarget = StackTarget & ClientOptions;

@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { guardAgainstMissingBus } from "../backends/aws/bus-guard.ts";
-import { Forwarder, type ForwarderOptions } from "../engine/forwarder/forwarder.ts";
-import { readLease } from "../engine/records/lease.ts";
-import { type RecordKey, readRecord, writeRecord } from "../engine/records/record.ts";
-import { configFingerprint, type Host } from "./aws-host.ts";
+import { guardAgainstMissingBus } from "../../backends/aws/bus-guard.ts";
+import { Forwarder, type ForwarderOptions } from "../../engine/forwarder/forwarder.ts";
+import { readLease } from "../../engine/records/lease.ts";
+import { type RecordKey, readRecord, writeRecord } from "../../engine/records/record.ts";
+import { configFingerprint, type Host } from "./host.ts";
 
 /** Kept back from the invocation, for sending what is left and saving the cursors. */
 const WRAP_UP_MS = 20_000;

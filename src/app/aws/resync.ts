@@ -1,11 +1,11 @@
-import { HEALTH_METRICS, RESYNC_HEARTBEAT_METRIC } from "../backends/aws/names.ts";
-import type { Engine } from "../engine/engine.ts";
-import type { ResyncReport } from "../engine/observer.ts";
-import { readLease } from "../engine/records/lease.ts";
-import { resync } from "../engine/resync/resync.ts";
-import { scanCheckpoints } from "../engine/resync/scan.ts";
-import { messageOf, ShardloopError } from "../kube/errors.ts";
-import type { Host } from "./aws-host.ts";
+import { HEALTH_METRICS, RESYNC_HEARTBEAT_METRIC } from "../../backends/aws/names.ts";
+import type { Engine } from "../../engine/engine.ts";
+import type { ResyncReport } from "../../engine/observer.ts";
+import { readLease } from "../../engine/records/lease.ts";
+import { resync } from "../../engine/resync/resync.ts";
+import { scanCheckpoints } from "../../engine/resync/scan.ts";
+import { messageOf, ShardloopError } from "../../kube/errors.ts";
+import type { Host } from "./host.ts";
 
 /** Before the invocation ends: when no new page is begun, when a run is given up, and when counting stops. */
 const LAST_PAGE_MS = 20_000;

@@ -1,11 +1,11 @@
 import { DescribeClusterCommand, EKSClient } from "@aws-sdk/client-eks";
-import { awsCall, clientConfig } from "../backends/aws/calls.ts";
-import { signEksToken } from "../backends/aws/eks-token.ts";
-import { CLUSTER_ACCESS_ACTIONS, ENV } from "../backends/aws/names.ts";
-import { createCluster } from "../kube/client.ts";
-import type { Cluster } from "../kube/cluster.ts";
-import { ShardloopError } from "../kube/errors.ts";
-import { variable } from "./aws-environment.ts";
+import { awsCall, clientConfig } from "../../backends/aws/calls.ts";
+import { signEksToken } from "../../backends/aws/eks-token.ts";
+import { CLUSTER_ACCESS_ACTIONS, ENV } from "../../backends/aws/names.ts";
+import { createCluster } from "../../kube/client.ts";
+import type { Cluster } from "../../kube/cluster.ts";
+import { ShardloopError } from "../../kube/errors.ts";
+import { variable } from "./environment.ts";
 
 /** Finds an EKS cluster's endpoint and CA by its name, and signs in with the function's role. */
 export async function connect(): Promise<Cluster> {

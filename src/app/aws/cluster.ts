@@ -1,7 +1,7 @@
-import type { Clock } from "../engine/clock.ts";
-import type { Logger } from "../engine/observer.ts";
-import type { Cluster, WatchEvent } from "../kube/cluster.ts";
-import { messageOf } from "../kube/errors.ts";
+import type { Clock } from "../../engine/clock.ts";
+import type { Logger } from "../../engine/observer.ts";
+import type { Cluster, WatchEvent } from "../../kube/cluster.ts";
+import { messageOf } from "../../kube/errors.ts";
 
 const RECONNECT_AFTER_MS = 5 * 60_000;
 

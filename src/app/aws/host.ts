@@ -1,18 +1,18 @@
-import { createAwsBackend } from "../backends/aws/backend.ts";
-import type { EventBus } from "../backends/aws/event-bus.ts";
-import { ENV, type FunctionKind } from "../backends/aws/names.ts";
-import type { SqsQueue } from "../backends/aws/queue.ts";
-import { Telemetry } from "../backends/aws/telemetry.ts";
-import { configSchema } from "../config/schema.ts";
-import { type Definitions, toSettings } from "../config/settings.ts";
-import { systemClock } from "../engine/clock.ts";
-import type { Engine } from "../engine/engine.ts";
-import { fingerprint } from "../engine/fingerprint.ts";
-import type { Settings } from "../engine/settings.ts";
-import type { Cluster } from "../kube/cluster.ts";
-import { FunctionCluster } from "./aws-cluster.ts";
-import { variable } from "./aws-environment.ts";
-import type { Check } from "./checks.ts";
+import { createAwsBackend } from "../../backends/aws/backend.ts";
+import type { EventBus } from "../../backends/aws/event-bus.ts";
+import { ENV, type FunctionKind } from "../../backends/aws/names.ts";
+import type { SqsQueue } from "../../backends/aws/queue.ts";
+import { Telemetry } from "../../backends/aws/telemetry.ts";
+import { configSchema } from "../../config/schema.ts";
+import { type Definitions, toSettings } from "../../config/settings.ts";
+import { systemClock } from "../../engine/clock.ts";
+import type { Engine } from "../../engine/engine.ts";
+import { fingerprint } from "../../engine/fingerprint.ts";
+import type { Settings } from "../../engine/settings.ts";
+import type { Cluster } from "../../kube/cluster.ts";
+import type { Check } from "../checks.ts";
+import { FunctionCluster } from "./cluster.ts";
+import { variable } from "./environment.ts";
 
 /** What a bundle's generated entry hands to `createHandler`. */
 export interface Deployment {
@@ -65,7 +65,7 @@ export function configFingerprint(settings: Settings): string {
 
 /** The answer to a doctor event. The checks stay out of the cold start. */
 export async function selfCheck(host: Host, kind: FunctionKind, deadline: number): Promise<SelfCheck> {
-  const { checkFromInside } = await import("./aws-self-check.ts");
+  const { checkFromInside } = await import("./self-check.ts");
   return {
     config: configFingerprint(host.engine.settings),
     checks: await checkFromInside(host, kind, deadline),

@@ -1,10 +1,10 @@
 import { GetSecretValueCommand, SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
-import { awsCall, clientConfig } from "../backends/aws/calls.ts";
-import { CLUSTER_ACCESS_ACTIONS, ENV } from "../backends/aws/names.ts";
-import type { Cluster } from "../kube/cluster.ts";
-import { messageOf, ShardloopError } from "../kube/errors.ts";
-import { connectKubeconfigText } from "../kube/kubeconfig.ts";
-import { variable } from "./aws-environment.ts";
+import { awsCall, clientConfig } from "../../backends/aws/calls.ts";
+import { CLUSTER_ACCESS_ACTIONS, ENV } from "../../backends/aws/names.ts";
+import type { Cluster } from "../../kube/cluster.ts";
+import { messageOf, ShardloopError } from "../../kube/errors.ts";
+import { connectKubeconfigText } from "../../kube/kubeconfig.ts";
+import { variable } from "./environment.ts";
 
 /** Connects by the current context of a kubeconfig that Secrets Manager holds, as text or as bytes. */
 export async function connect(): Promise<Cluster> {

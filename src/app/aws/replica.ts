@@ -1,14 +1,14 @@
-import { stackTarget } from "../config/aws.ts";
-import { loadConfig } from "../config/load.ts";
-import { toSettings } from "../config/settings.ts";
-import { sleep, systemClock } from "../engine/clock.ts";
-import type { Engine } from "../engine/engine.ts";
-import type { Logger } from "../engine/observer.ts";
-import { bindCluster } from "../engine/records/identity.ts";
-import { connectKubeconfig } from "../kube/kubeconfig.ts";
-import { runForwarder } from "./aws-forward.ts";
-import { openAws } from "./aws-operator.ts";
-import { serveMetrics } from "./metrics-server.ts";
+import { stackTarget } from "../../config/aws.ts";
+import { loadConfig } from "../../config/load.ts";
+import { toSettings } from "../../config/settings.ts";
+import { sleep, systemClock } from "../../engine/clock.ts";
+import type { Engine } from "../../engine/engine.ts";
+import type { Logger } from "../../engine/observer.ts";
+import { bindCluster } from "../../engine/records/identity.ts";
+import { connectKubeconfig } from "../../kube/kubeconfig.ts";
+import { serveMetrics } from "../metrics-server.ts";
+import { runForwarder } from "./forward.ts";
+import { openAws } from "./operator.ts";
 
 const RESTART_MS = 1000;
 
