@@ -11,9 +11,9 @@ import { callHandler, type Purpose } from "./lifecycle.ts";
 import { createReader, type ReaderInputs } from "./reader.ts";
 import { type Step, StepResolver } from "./steps.ts";
 
-export const MAX_STATE_BYTES = 64 * 1024;
-export const MAX_SLOT_NOTE_BYTES = 2048;
-export const MAX_GAUGES = 100;
+const MAX_STATE_BYTES = 64 * 1024;
+const MAX_SLOT_NOTE_BYTES = 2048;
+const MAX_GAUGES = 100;
 
 const GAUGE_NAME = /^[a-z][a-z0-9_]{0,99}$/;
 

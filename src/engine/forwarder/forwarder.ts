@@ -10,7 +10,7 @@ import { HandlerWatches } from "./handler-watches.ts";
 import { Outbox } from "./outbox.ts";
 import { buildReport } from "./report.ts";
 
-export const LEASE_MS = 20_000;
+const LEASE_MS = 20_000;
 /** How long one slow list may hold up the other watches of its handler. */
 const LIST_WAIT_MS = 10_000;
 const FLUSH_WAIT_MS = 5000;

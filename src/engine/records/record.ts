@@ -6,7 +6,7 @@ import type { Logger } from "../observer.ts";
 import { type Item, type ItemKey, listItems, type Store } from "../store.ts";
 
 /** Written into every record. It rises only for a change that older versions would misread. */
-export const STORE_FORMAT = 1;
+const STORE_FORMAT = 1;
 
 const MAX_CONFLICTS = 30;
 

@@ -4,7 +4,7 @@ import { fingerprint } from "../fingerprint.ts";
 import type { Entry, Summary } from "../records/checkpoint.ts";
 
 export const MAX_ENTRIES = 30;
-export const MAX_TEXT_LENGTH = 1000;
+const MAX_TEXT_LENGTH = 1000;
 
 export function clip(text: string): string {
   return text.length <= MAX_TEXT_LENGTH
