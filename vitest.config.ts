@@ -1,4 +1,16 @@
+import { basename } from "node:path";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
+
+const SLOW = /simulation|operators|end-to-end|sandbox|process|package|hpa-cleanup|upstream|path-handler/;
+
+/** Slow files go first, so that the run does not end with one of them on one core. */
+class SlowFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => Number(!SLOW.test(basename(moduleId)));
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
   test: {
@@ -11,6 +23,7 @@ export default defineConfig({
     expect: { poll: { timeout: 60_000, interval: 50 } },
     // Most tests wait on a server, so more files than cores can run at once.
     maxWorkers: 3,
+    sequence: { sequencer: SlowFirst },
     env: {
       AWS_EC2_METADATA_DISABLED: "true",
       AWS_ACCESS_KEY_ID: "testing",
