@@ -11,13 +11,17 @@ const HANDLER = `
     reconcile: (map) => setTimeout(250, { actions: [patch(map, { data: { done: "yes" } }, "benchmark")] }),
   });`;
 
-/** Reconciles a second with 1 to 4 shards of the default concurrency, when each waits 250 ms on I/O. */
+/** Reconciles a second with 1 to 4 shards of concurrency 10, when each waits 250 ms on I/O. */
 export function throughputByShards(): Promise<number[]> {
   return withPlane({}, async (plane) => {
     const rates = [];
     for (const count of [1, 2, 3, 4]) {
       const namespace = await plane.createNamespace();
-      const shards = numbered("shard", count).map((name) => ({ name, selector: `shard=${name}` }));
+      const shards = numbered("shard", count).map((name) => ({
+        name,
+        selector: `shard=${name}`,
+        concurrency: 10,
+      }));
       const maps = numbered("map", OBJECTS).map((name, n) => ({
         name,
         namespace,

@@ -13,6 +13,8 @@ import { arnOf, ref, shardIds } from "./cloudformation.ts";
 
 /** Lambda refuses a lower cap on an event source. */
 const LEAST_CONCURRENCY = 2;
+/** Below the default of one process, because each instance takes a whole batch at once. */
+const DEFAULT_INSTANCES = 10;
 
 export interface StackFunction {
   readonly kind: FunctionKind;
@@ -57,13 +59,14 @@ function environment(installation: Installation, shard: Shard | undefined): obje
   };
 }
 
-function fromQueue({ settings }: Installation, shard: Shard): object {
+function fromQueue({ config, settings }: Installation, shard: Shard): object {
+  const instances = config.shards.find(({ name }) => name === shard.name)?.concurrency ?? DEFAULT_INSTANCES;
   const sqs = {
     arn: arnOf(shardIds(shard.name).queue),
     batchSize: BATCH_SIZE,
     functionResponseType: "ReportBatchItemFailures",
     // Reserved concurrency would throttle instead, and each throttled delivery counts towards dead letters.
-    maximumConcurrency: Math.max(shard.concurrency, LEAST_CONCURRENCY),
+    maximumConcurrency: Math.max(instances, LEAST_CONCURRENCY),
   };
   return {
     description: `Reconciles the objects of shard ${shard.name}`,

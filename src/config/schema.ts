@@ -7,7 +7,6 @@ import { awsSchema } from "./aws.ts";
 import { forwarderSchema } from "./forwarder.ts";
 import { MAX_CONCURRENCY, MAX_HANDLERS, MAX_NAMESPACES, MAX_SHARDS } from "./limits.ts";
 
-const DEFAULT_CONCURRENCY = 10;
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
 /** A group of optional keys. With no value it is empty, which a single setting never is. */
@@ -52,8 +51,8 @@ const shard = z.strictObject({
     .int()
     .min(1)
     .max(MAX_CONCURRENCY)
-    .default(DEFAULT_CONCURRENCY)
-    .describe("Reconciles at once in one process; function instances on AWS."),
+    .optional()
+    .describe("Reconciles at once in one process (default 32); function instances on AWS (default 10)."),
 });
 
 /** Runs on shards that failed their own checks too, so that one report has every mistake. */

@@ -6,6 +6,8 @@ import { parseSelector } from "../kube/selector.ts";
 import { ConfigError, check, type Problem } from "./problems.ts";
 import type { Config } from "./schema.ts";
 
+const DEFAULT_CONCURRENCY = 32;
+
 /** Each handler under its key in the config: a built-in name, or a path as it is written there. */
 export type Definitions = Readonly<Record<string, Handler>>;
 
@@ -64,7 +66,7 @@ export function toSettings(config: Config, definitions: Definitions, overrides: 
   return {
     clusterName: config.cluster.name,
     handlers: activate(config, definitions, overrides.dryRun ? "observe" : config.mode),
-    shards: config.shards.map(({ name, selector = "", concurrency }) => ({
+    shards: config.shards.map(({ name, selector = "", concurrency = DEFAULT_CONCURRENCY }) => ({
       name,
       selectorText: selector,
       selector: parseSelector(selector),

@@ -8,7 +8,7 @@ export interface Shard {
   /** As the user wrote it. Empty matches everything. */
   readonly selectorText: string;
   readonly selector: Selector;
-  /** Reconciles at once in one process; function instances on AWS. */
+  /** Reconciles at once in one process. */
   readonly concurrency: number;
 }
 

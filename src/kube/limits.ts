@@ -5,4 +5,4 @@ export const MAX_REPLY_BYTES = 256 * 1024 * 1024;
 /** etcd stores at most 1.5 MiB an object by default, and JSON escapes can multiply that by six. */
 export const MAX_WATCH_LINE_BYTES = 32 * 1024 * 1024;
 /** For plain requests. Watches and calls through the service proxy each have a connection of their own. */
-export const MAX_POOLED_CONNECTIONS = 64;
+export const MAX_POOLED_CONNECTIONS = 128;

@@ -65,7 +65,7 @@ describe("settings", () => {
       handlers: [
         { definition: hpaCleanup, options: { gracePeriod: 900_000 }, rawOptions: {}, mode: "apply" },
       ],
-      shards: [{ name: "default", selectorText: "", selector: [], concurrency: 10 }],
+      shards: [{ name: "default", selectorText: "", selector: [], concurrency: 32 }],
       namespaces: {},
       deletesPerHour: 50,
       requestsPerSecond: 500,
