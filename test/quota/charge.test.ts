@@ -7,6 +7,7 @@ import { printUsage } from "../../src/handlers/quota-usage/usage.ts";
 import { summarizeUsage } from "../../src/handlers/quota-usage/watching.ts";
 import { aClaim, aContainer, aPod, aService, GPU, roomy, selecting } from "./fixtures.ts";
 
+const listed = { metadata: { uid: "a" } };
 const NOW = Date.parse("2030-01-01T00:00:00Z");
 const sidecar = { restartPolicy: "Always" };
 const cpu = (amount: string) => ({ cpu: amount });
@@ -104,9 +105,11 @@ describe("one pod", () => {
   ])(
     "with $deletionGracePeriodSeconds s of grace from $deletionTimestamp sets the timer $changesAt",
     async ({ changesAt, ...metadata }) => {
-      const cluster: any = { pages: () => [[aPod("a", {}, { metadata })]] };
-      const counted = await recount({ hard: roomy("pods") }, "a", undefined, { cluster, now: NOW });
-      expect(counted).toEqual({ used: { pods: "1" }, gaps: [], changesAt });
+      const cluster: any = {
+        pages: () => [[aPod("a", {}, { metadata: { ...listed.metadata, ...metadata } })]],
+      };
+      const counted = await recount({ hard: roomy("pods") }, "a", {}, { cluster, now: NOW });
+      expect(counted).toMatchObject({ used: { pods: "1" }, gaps: [], changesAt });
     },
   );
 
@@ -206,8 +209,8 @@ describe("a quota's names", () => {
 
   it("never ask for the body of a Secret, in a list or in a watch", async () => {
     const spec = { hard: roomy("secrets", "count/secrets") };
-    const cluster: any = { metadataPages: () => [[{ metadata: {} }, { metadata: {} }], [{ metadata: {} }]] };
-    const { used } = await recount(spec, "a", undefined, { cluster, now: NOW });
+    const cluster: any = { metadataPages: () => [[listed, listed], [listed]] };
+    const { used } = await recount(spec, "a", {}, { cluster, now: NOW });
     expect(used).toEqual({ secrets: "3", "count/secrets": "3" });
     expect(summarizeUsage(spec).resources).toEqual([{ group: "", plural: "secrets", metadataOnly: true }]);
   });
@@ -215,17 +218,19 @@ describe("a quota's names", () => {
   it("keep their values when a later page of their list fails", async () => {
     const cluster: any = {
       async *metadataPages({ plural }: any) {
-        yield [{ metadata: {} }];
+        yield [listed];
         if (plural === "secrets") throw new ApiError(410, "expired");
       },
     };
-    const before = { secrets: "700", services: "5", dropped: "1" };
-    expect(await recount({ hard: roomy("secrets", "services") }, "a", before, { cluster, now: NOW })).toEqual(
-      {
-        used: { secrets: "700", services: "1" },
-        gaps: [{ names: ["secrets"], reason: "counting secrets failed: expired", retry: true }],
-      },
-    );
+    const before = { used: { secrets: "700", services: "5", dropped: "1" } };
+    const { used, gaps } = await recount({ hard: roomy("secrets", "services") }, "a", before, {
+      cluster,
+      now: NOW,
+    });
+    expect({ used, gaps }).toEqual({
+      used: { secrets: "700", services: "1" },
+      gaps: [{ names: ["secrets"], reason: "counting secrets failed: expired", retry: true }],
+    });
   });
 
   it("that nothing counts are set apart", () => {

@@ -170,12 +170,18 @@ it(
 );
 
 it(
-  "waits a second before it lowers what OpenShift's admission has just charged",
+  "waits a second before it lowers what OpenShift's admission has just charged, and keeps later charges",
   scenario(async (t) => {
-    const [, b] = await aTeam(t);
+    const [, b] = await aTeam(t, { pods: 50 });
     await t.patch(ClusterResourceQuota, t.namespace, chargedAt(t.now + 60_000, "quota.openshift.io/v1"));
     await deleteAll(plane, b, [aPod("two")]);
     await t.settle();
+    expect(await pods(t)).toBe("3 a=1 b=2");
+    const status = await statusOf(t.namespace);
+    status.total.used.pods = "4";
+    status.namespaces[1].status.used.pods = "3";
+    await t.patch(ClusterResourceQuota, t.namespace, { status }, { subresource: "status" });
+    await t.advance("1s");
     expect(await pods(t)).toBe("3 a=1 b=2");
     await t.advance("1s");
     expect(await pods(t)).toBe("2 a=1 b=1");

@@ -9,52 +9,9 @@ import {
 import { isMember, membershipOf } from "../../src/handlers/cluster-quota/membership.ts";
 import { describeStatusChange, nextStatus } from "../../src/handlers/cluster-quota/status.ts";
 import { countingPermissions, quotaOptions } from "../../src/handlers/quota-usage/access.ts";
-import { decide } from "../../src/handlers/resource-quota/decide.ts";
-import { aClusterQuota, aQuota } from "./fixtures.ts";
+import { aClusterQuota } from "./fixtures.ts";
 
 const NOW = Date.parse("2030-01-01T00:00:00Z");
-const pods = (count: number) => ({ pods: String(count) });
-
-describe("lowering a ResourceQuota of 50 pods", () => {
-  function charged(used: number, at = NOW): any {
-    const quota = { ...aQuota("q", pods(50)), status: { hard: pods(50), used: pods(used) } };
-    quota.metadata.managedFields = [
-      { manager: "kube-apiserver", subresource: "status", time: new Date(at).toISOString() },
-    ];
-    return quota;
-  }
-
-  it.each([
-    { when: "it is seen for the first time", quota: charged(50), state: undefined },
-    { when: "admission has charged nothing since", quota: charged(50), state: { used: pods(50) } },
-    { when: "admission has charged it, far from the limit", quota: charged(21), state: { used: pods(20) } },
-    { when: "admission filled it a while ago", quota: charged(50, NOW - 5000), state: { used: pods(20) } },
-  ])("is immediate, with a recheck, when $when", ({ quota, state }) => {
-    expect(decide(quota, pods(19), state, NOW)).toEqual({
-      used: pods(19),
-      held: [],
-      state: { used: pods(19), recheckAt: NOW + 3000 },
-    });
-  });
-
-  it("releases only what was charged a second ago, while creates crowd the limit", () => {
-    const first = decide(charged(45), pods(25), { used: pods(20) }, NOW);
-    expect(first).toMatchObject({ used: pods(45), held: ["pods"], state: { heldUntil: NOW + 1000 } });
-    const second = decide(charged(50), pods(38), first.state, NOW + 500);
-    expect(second).toMatchObject({ used: pods(50), state: { heldUntil: NOW + 1000 } });
-    // The five charged since the hold began may or may not be among the 40.
-    const third = decide(charged(50), pods(40), second.state, NOW + 1000);
-    expect(third).toMatchObject({ used: pods(45), state: { heldUntil: NOW + 2000 } });
-    const fourth = decide(charged(45), pods(42), third.state, NOW + 2000);
-    expect(fourth).toEqual({ used: pods(42), held: [], state: { used: pods(42), recheckAt: NOW + 5000 } });
-  });
-
-  it("keeps its recheck through a recount that changes nothing, and then rests", () => {
-    const state = { used: pods(7), recheckAt: NOW + 1 };
-    expect(decide(charged(7), pods(7), state, NOW).state).toEqual(state);
-    expect(decide(charged(7), pods(7), state, NOW + 1).state).toEqual({ used: pods(7) });
-  });
-});
 
 describe("a cluster quota's agenda", () => {
   it("adds the namespaces that are due to those that changed, and keeps the other timers", () => {
@@ -64,7 +21,7 @@ describe("a cluster quota's agenda", () => {
         ["later", NOW + 9],
       ],
     };
-    expect(workFor(agenda, ["changed"], NOW)).toEqual({ named: ["changed", "ripe"], ripe: ["ripe"] });
+    expect(workFor(agenda, ["changed"], NOW)).toEqual({ named: ["changed", "ripe"] });
     const next = nextAgenda(
       agenda,
       [

@@ -125,18 +125,19 @@ describe("usage is released", () => {
 
 describe("beside admission", () => {
   it(
-    "never erases the charge of a pod in flight from a quota that it has just filled",
+    "releases a deleted pod at once, keeps the charges in flight, and drops the one that failed",
     scenario(async (t) => {
-      await t.apply([aPod("old"), aQuota("q", { pods: "2" })]);
+      await t.apply([aPod("old"), aQuota("q", { pods: "50" })]);
       await rest(t);
-      await setUsed(t, { pods: "2" });
+      await setUsed(t, { pods: "4" });
       await t.patch(ResourceQuota, "q", chargedAt(t.now + 60_000, "v1"));
+      await t.apply(aPod("stored"));
       await t.delete(Pod, "old");
       await t.settle();
-      expect(await used(t)).toEqual({ pods: "2" });
+      expect(await used(t)).toEqual({ pods: "3" });
       await t.apply(aPod("late"));
       await t.advance("1s");
-      expect(await used(t)).toEqual({ pods: "1" });
+      expect(await used(t)).toEqual({ pods: "2" });
     }),
   );
 

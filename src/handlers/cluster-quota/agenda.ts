@@ -1,8 +1,10 @@
 import { type Result, z } from "../../api/index.ts";
+import { type Ledger, ledgerSchema } from "../quota-usage/admission.ts";
 import { earliest } from "../quota-usage/recount.ts";
 
-/** Keeps the state far below its size limit. */
+// These keep the state far below its size limit.
 const MOST_TIMERS = 200;
+const LEDGERS_BYTES = 16 * 1024;
 
 /** What is still to be counted. A result has one timer, so the rest are kept here. */
 export const agendaSchema = z.object({
@@ -12,6 +14,8 @@ export const agendaSchema = z.object({
   sweepAt: z.number().optional(),
   /** A count of all members that is under way, in name order. `again`: one more was asked for meanwhile. */
   sweep: z.object({ after: z.string(), again: z.boolean() }).optional(),
+  /** Of the namespaces under a hold. One that did not fit is held afresh at its next count. */
+  ledgers: z.array(z.tuple([z.string(), ledgerSchema])).optional(),
 });
 
 export type Agenda = z.infer<typeof agendaSchema>;
@@ -20,8 +24,6 @@ export type Sweep = Agenda["sweep"];
 export interface Work {
   /** The namespaces that changed, or whose time has come. */
   readonly named: readonly string[];
-  /** Those whose time has come. */
-  readonly ripe: readonly string[];
   readonly sweep: Sweep;
 }
 
@@ -33,7 +35,6 @@ export function workFor(agenda: Agenda, parts: readonly string[] | undefined, no
     agenda.sweep === undefined ? { after: "", again: false } : { ...agenda.sweep, again: true };
   return {
     named: [...new Set([...(parts ?? []), ...ripe])],
-    ripe,
     sweep: wantsAll ? requested : agenda.sweep,
   };
 }
@@ -58,6 +59,21 @@ export function nextAgenda(agenda: Agenda, timers: Agenda["due"], sweep: Sweep, 
   const due = [...soonest];
   const pendingSweep = (agenda.sweepAt ?? 0) > now ? agenda.sweepAt : undefined;
   return { due: due.slice(0, MOST_TIMERS), sweepAt: earliest(pendingSweep, due[MOST_TIMERS]?.[1]), sweep };
+}
+
+/** The ledgers after a count of these namespaces, as many as fit, the longest held first. */
+export function nextLedgers(
+  { ledgers = [] }: Agenda,
+  counted: ReadonlyMap<string, Ledger>,
+  hasLeft: (namespace: string) => boolean,
+): Agenda["ledgers"] {
+  let bytes = 0;
+  const kept = [...new Map([...ledgers, ...counted])].filter(([namespace, ledger]) => {
+    if (ledger.hold === undefined || hasLeft(namespace)) return false;
+    bytes += JSON.stringify([namespace, ledger]).length;
+    return bytes <= LEDGERS_BYTES;
+  });
+  return kept.length > 0 ? kept : undefined;
 }
 
 /** The timer names no part, since the agenda itself says what is due by then. */

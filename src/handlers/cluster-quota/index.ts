@@ -13,7 +13,7 @@ import {
 import { countingPermissions, quotaOptions } from "../quota-usage/access.ts";
 import { describeUsage, listOf, reportGaps } from "../quota-usage/report.ts";
 import { namesAbove } from "../quota-usage/usage.ts";
-import { agendaSchema, nextAgenda, timerFor, workFor } from "./agenda.ts";
+import { agendaSchema, nextAgenda, nextLedgers, timerFor, workFor } from "./agenda.ts";
 import { ClusterResourceQuota, type QuotaStatus } from "./kind.ts";
 import { membershipOf } from "./membership.ts";
 import { describeStatusChange, nextStatus } from "./status.ts";
@@ -52,7 +52,7 @@ export default defineHandler({
     const parts = context.dryRun && quota.status === undefined ? undefined : context.parts;
     const work = workFor(agenda, parts, now);
     const { namespaces, hasLeft, sweep } = await select(quota, membership, work, context);
-    const { entries, gaps, timers } = await survey(quota, namespaces, work, context);
+    const { entries, gaps, timers, ledgers } = await survey(quota, namespaces, agenda, context);
 
     const status = nextStatus(quota, entries, hasLeft);
     const reason = status === undefined ? "" : describeStatusChange(quota.status, status);
@@ -65,7 +65,10 @@ export default defineHandler({
       notes.push(keep(quota, members?.length ? summary : "no namespace matches the selector"));
     }
 
-    const state = nextAgenda(agenda, timers, sweep, now);
+    const state = {
+      ...nextAgenda(agenda, timers, sweep, now),
+      ledgers: nextLedgers(agenda, ledgers, hasLeft),
+    };
     return {
       actions: status && reason ? [patchStatus(quota, mergePatchBetween(quota.status, status), reason)] : [],
       notes,

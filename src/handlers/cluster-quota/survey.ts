@@ -1,5 +1,5 @@
 import type { Context } from "../../api/index.ts";
-import { IN_FLIGHT_MS, mayHaveObjectsInFlight, RECHECK_MS } from "../quota-usage/admission.ts";
+import { balance, type Ledger, mayHaveObjectsInFlight, RECHECK_MS } from "../quota-usage/admission.ts";
 import { readingsOf } from "../quota-usage/meters.ts";
 import { earliest, type Gap, recount } from "../quota-usage/recount.ts";
 import { namesAbove } from "../quota-usage/usage.ts";
@@ -49,18 +49,23 @@ export interface Survey {
   readonly entries: Entries;
   readonly gaps: readonly Gap[];
   readonly timers: Agenda["due"];
+  readonly ledgers: ReadonlyMap<string, Ledger>;
 }
 
 /** Counts these namespaces, a few at a time. */
 export async function survey(
   quota: ClusterResourceQuota,
   namespaces: readonly string[],
-  { ripe }: Work,
+  agenda: Agenda,
   context: Context,
 ): Promise<Survey> {
   const { now, dryRun } = context;
   const stored = entriesOf(quota.status);
+  const limits = { hard: quota.spec.quota.hard, used: quota.status?.total.used };
+  // Only OpenShift has an admission that charges these quotas.
   const isBeingCharged = !dryRun && mayHaveObjectsInFlight(quota, now);
+  const earlier = new Map(dryRun ? [] : agenda.ledgers);
+  const ledgers = new Map<string, Ledger>();
   // Filled in advance, so that the order of new entries does not depend on which list answers first.
   const entries = new Map<string, QuotaStatus>(namespaces.map((name) => [name, {}]));
   const gaps: Gap[] = [];
@@ -69,15 +74,17 @@ export async function survey(
   async function countOne(namespace: string): Promise<void> {
     context.signal.throwIfAborted();
     const before = stored.get(namespace)?.used;
-    const counted = await recount(quota.spec.quota, namespace, before, context);
-    const isLower = !dryRun && namesAbove(before, counted.used).length > 0;
-    // OpenShift's admission has just written. Give its objects time to be stored, but only once.
-    const isHeld = isLower && isBeingCharged && !ripe.includes(namespace);
-    entries.set(namespace, { used: isHeld ? before : counted.used });
+    const books = { stored: before, limits, isBeingCharged, ledger: earlier.get(namespace) };
+    const known = { used: before, newest: books.ledger?.newest };
+    const counted = await recount(quota.spec.quota, namespace, known, context);
+    const { used, ledger } = balance(counted, books, now);
+    entries.set(namespace, { used });
+    ledgers.set(namespace, ledger);
     gaps.push(...counted.gaps);
     const due = earliest(
       counted.changesAt,
-      isLower ? now + (isHeld ? IN_FLIGHT_MS : RECHECK_MS) : undefined,
+      ledger.hold?.until,
+      !dryRun && namesAbove(before, used).length > 0 ? now + RECHECK_MS : undefined,
       counted.gaps.some(({ retry }) => retry) ? now + RETRY_MS : undefined,
     );
     if (due !== undefined) timers.push([namespace, due]);
@@ -88,5 +95,5 @@ export async function survey(
     for (const namespace of queue) await countOne(namespace);
   };
   await Promise.all(Array.from({ length: NAMESPACES_AT_ONCE }, drain));
-  return { entries, gaps, timers };
+  return { entries, gaps, timers, ledgers };
 }

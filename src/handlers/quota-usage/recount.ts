@@ -8,6 +8,7 @@ import {
   type ResourceType,
   resourceName,
 } from "../../api/index.ts";
+import { isArrival, type Newest, NO_OBJECTS, withObject } from "./arrivals.ts";
 import { Tally } from "./charge.ts";
 import { type Reading, readingsOf } from "./meters.ts";
 import type { QuotaSpec } from "./scopes.ts";
@@ -24,9 +25,19 @@ export interface Gap {
 export interface Recount {
   /** Every counted name, and the earlier value of each one that could not be counted. */
   readonly used: ResourceList;
+  /** The part of it that is for objects stored since the earlier count. */
+  readonly arrived: ResourceList;
+  readonly newest: Newest;
   readonly gaps: readonly Gap[];
   /** When, in epoch milliseconds, usage next changes with no event to say so. */
   readonly changesAt: number | undefined;
+}
+
+/** What is known before a count. */
+interface Earlier {
+  /** The stored usage, which names that cannot be counted keep. */
+  readonly used?: ResourceList;
+  readonly newest?: Newest;
 }
 
 interface Sources {
@@ -77,19 +88,23 @@ async function take(
   spec: QuotaSpec,
   namespace: string,
   { cluster, now }: Sources,
-): Promise<Tally | Gap> {
+  isNew: (object: KubeObject) => boolean,
+): Promise<{ all: Tally; arrived: Tally } | Gap> {
   try {
     const type = await countableType(reading, cluster);
     if (type === undefined) {
       const reason = "quotas count only namespaced types that can be created, listed, watched and deleted";
       return { names: reading.names, reason, retry: false };
     }
-    const tally = new Tally(reading, spec, now);
+    const [all, arrived] = [new Tally(reading, spec, now), new Tally(reading, spec, now)];
     for await (const page of pagesOf(reading, type, namespace, cluster)) {
       // A tally that was given metadata alone reads nothing else.
-      for (const object of page) tally.add(object as KubeObject);
+      for (const object of page as KubeObject[]) {
+        all.add(object);
+        if (isNew(object)) arrived.add(object);
+      }
     }
-    return tally;
+    return { all, arrived };
   } catch (error) {
     return gapFrom(error, reading);
   }
@@ -99,23 +114,32 @@ async function take(
 export async function recount(
   spec: QuotaSpec,
   namespace: string,
-  before: ResourceList | undefined,
+  earlier: Earlier,
   sources: Sources,
 ): Promise<Recount> {
   const { readings, unknown } = readingsOf(spec);
-  const results = await Promise.all(readings.map((reading) => take(reading, spec, namespace, sources)));
-  const tallies = results.filter((result) => result instanceof Tally);
-  const gaps = results.filter((result): result is Gap => !(result instanceof Tally));
+  let newest = NO_OBJECTS;
+  const noteAge = ({ metadata }: KubeObject): boolean => {
+    newest = withObject(newest, metadata);
+    return earlier.newest !== undefined && isArrival(metadata, earlier.newest);
+  };
+  const results = await Promise.all(
+    readings.map((reading) => take(reading, spec, namespace, sources, noteAge)),
+  );
+  const tallies = results.filter((result) => "all" in result);
+  const gaps = results.filter((result) => "reason" in result);
   if (unknown.length > 0)
     gaps.push({ names: unknown, reason: "Kubernetes counts no such name", retry: false });
 
-  const kept = Object.entries(before ?? {}).filter(([name]) =>
+  const kept = Object.entries(earlier.used ?? {}).filter(([name]) =>
     gaps.some(({ names }) => names.includes(name)),
   );
   return {
-    used: Object.assign(Object.fromEntries(kept), ...tallies.map(({ used }) => printUsage(used))),
+    used: Object.assign(Object.fromEntries(kept), ...tallies.map(({ all }) => printUsage(all.used))),
+    arrived: Object.assign({}, ...tallies.map(({ arrived }) => printUsage(arrived.used))),
+    newest,
     gaps,
-    changesAt: earliest(...tallies.map(({ changesAt }) => changesAt)),
+    changesAt: earliest(...tallies.map(({ all }) => all.changesAt)),
   };
 }
 

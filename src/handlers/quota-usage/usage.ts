@@ -4,10 +4,16 @@ import {
   parseQuantity,
   type Quantity,
   ShardloopError,
+  z,
 } from "../../api/index.ts";
 
 /** Quantities by name, as they are stored. A custom resource may hold JSON integers. */
 export type ResourceList = Readonly<Record<string, string | number>>;
+
+export const resourceListSchema: z.ZodType<ResourceList> = z.record(
+  z.string(),
+  z.union([z.string(), z.number()]),
+);
 
 /** Exact quantities by name. */
 export type Usage = Map<string, Quantity>;

@@ -59,13 +59,13 @@ export default defineHandler({
     const counted = await recount(
       quota.spec ?? {},
       quota.metadata.namespace ?? "",
-      quota.status?.used,
+      { used: quota.status?.used, newest: context.state?.newest },
       context,
     );
     // What is not written needs neither a hold nor a recheck.
     const { used, held, state } = dryRun
       ? { used: counted.used, held: [], state: undefined }
-      : decide(quota, counted.used, context.state, now);
+      : decide(quota, counted, context.state, now);
 
     const actions = statusUpdate(quota, hard, used);
     const { notes, uncounted, failure } = reportGaps(quota, counted.gaps);
@@ -77,7 +77,7 @@ export default defineHandler({
       notes.push(keep(quota, `up to date: ${describeUsage(used, hard)}`));
     }
     notes.push(...chargeEnding(quota, counted.changesAt));
-    const due = earliest(counted.changesAt, state?.heldUntil, state?.recheckAt);
+    const due = earliest(counted.changesAt, state?.hold?.until, state?.recheckAt);
     return {
       actions,
       notes,
