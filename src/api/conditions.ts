@@ -1,4 +1,4 @@
-import { isRecord, type KubeObject } from "../kube/objects.ts";
+import { isRecord, type KubeObject, timestampOf } from "../kube/objects.ts";
 import { type Action, patchStatus } from "./actions.ts";
 
 export interface Condition {
@@ -18,7 +18,7 @@ export function setConditions(object: KubeObject, conditions: readonly Condition
   const merged = new Map(
     (Array.isArray(stored) ? stored : []).filter(isRecord).map((entry) => [entry.type, entry]),
   );
-  const time = new Date(now).toISOString().replace(/\.\d+/, "");
+  const time = timestampOf(now);
   const settings = conditions.map(({ type, status: given, reason, message = "" }) => {
     const status = given === true ? "True" : given === false ? "False" : given;
     const before = merged.get(type);

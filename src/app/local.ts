@@ -114,7 +114,7 @@ export async function startLocal(options: LocalOptions): Promise<LocalEngine> {
     ready,
     done,
     report: () => forwarder.report(),
-    backlog: () => forwarder.report().unsent + bus.backlog,
+    backlog: () => forwarder.unsent + bus.backlog,
     stop() {
       stopping.abort();
       return done;

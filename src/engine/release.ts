@@ -7,10 +7,10 @@ import { decideUnclaimed } from "./plan.ts";
 import { limitedCalls, RateLimit } from "./rate-limit.ts";
 import { checkpointKey } from "./records/checkpoint.ts";
 import { updateRecord } from "./records/record.ts";
-import { leavePool, takeSlot } from "./records/slots.ts";
 import { ownKindOf, reachableShard } from "./routing.ts";
 import type { ActiveHandler } from "./settings.ts";
-import { isRefusal, readAgainOnConflict, Writer } from "./worker/writer.ts";
+import { Slot } from "./worker/slot.ts";
+import { readAgainOnConflict, Writer } from "./worker/writer.ts";
 
 export interface Released {
   readonly written: readonly Step[];
@@ -29,12 +29,13 @@ export async function releaseObject(
 ): Promise<Released> {
   const { settings, cluster, clock } = engine;
   const kind = ownKindOf(handler, ref);
-  const limit = handler.definition.slots?.(handler.options);
   const address = {
     handler: handler.definition.name,
     object: ref,
     shard: reachableShard(settings, undefined),
   };
+  const slot = new Slot(engine, handler, address);
+  await slot.readPool();
   const written: Step[] = [];
   const state = await withDeadline(clock, clock.now() + settings.reconcileTimeoutMs, (deadline) => {
     const calls = limitedCalls(cluster, new RateLimit(clock, settings.requestsPerSecond), deadline);
@@ -42,24 +43,24 @@ export async function releaseObject(
     return readAgainOnConflict(async (): Promise<Released["state"]> => {
       const object = kind && (await calls.get(kind, ref));
       if (kind === undefined || object === undefined) return "done";
-      const { steps, slot } = await decideUnclaimed(
+      const decision = await decideUnclaimed(
         engine,
         { handler, kind, object },
         { ...how, purpose: "release" },
       );
-      if (slot && !(await takeSlot(engine, address, limit ?? 0, slot.note))) return "waiting-for-slot";
+      if (!(await slot.takeFor(decision))) return "waiting-for-slot";
       const writer = new Writer(engine, calls, handler, object);
       try {
-        for (const step of steps) await writer.write(step, () => written.push(step));
+        for (const step of decision.steps) await writer.write(step, () => written.push(step));
       } catch (error) {
-        if (slot && written.length === 0 && isRefusal(error)) await leavePool(engine, address, limit ?? 0);
+        if (written.length === 0) await slot.giveBackAfter(error, decision);
         throw error;
       }
-      return slot ? "holding-slot" : "done";
+      return decision.slot ? "holding-slot" : "done";
     });
   });
   if (state !== "done") return { written, state };
-  if (limit !== undefined) await leavePool(engine, address, limit);
+  await slot.leave();
   // What the handler remembers is about what it had added.
   await updateRecord(engine, checkpointKey(address.handler, ref), (checkpoint) => ({
     write: checkpoint?.state === undefined ? undefined : { ...checkpoint, state: undefined },

@@ -85,3 +85,8 @@ export function resourceName({ group, plural }: GroupResource): string {
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
+
+/** Epoch milliseconds as the API server writes a time: in whole seconds. */
+export function timestampOf(time: number): string {
+  return new Date(time).toISOString().replace(/\.\d+/, "");
+}

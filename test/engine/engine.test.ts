@@ -13,6 +13,7 @@ import {
 import type { Engine } from "../../src/engine/engine.ts";
 import { listDeletions, manifestOf } from "../../src/engine/records/deletions.ts";
 import { readSlots } from "../../src/engine/records/slots.ts";
+import { releaseObject } from "../../src/engine/release.ts";
 import { resync } from "../../src/engine/resync/resync.ts";
 import { ApiError } from "../../src/kube/errors.ts";
 import { type ControlPlane, startControlPlane } from "../../src/testing/control-plane.ts";
@@ -173,6 +174,26 @@ describe("failures", () => {
       { object: { name: "allowed" } },
     ]);
   });
+
+  it.each([{ held: false }, { held: true }])(
+    "a refused release leaves a slot as it found it (held: $held)",
+    async ({ held }) => {
+      const t = await workbench(plane);
+      const release = (map: ConfigMap) => ({
+        actions: [patch(map, { data: { "not a key": "" } }, "test")],
+        slot: {},
+      });
+      await t.start(handler(() => ({ slot: held ? {} : undefined }), { slots: () => 1, release }));
+      await t.put("web");
+      await expect.poll(() => t.outcomes("web")).toContain("settled");
+      const { engine } = t.local;
+      const ref = { group: "", kind: "ConfigMap", namespace: t.namespace, name: "web" };
+      await expect(releaseObject(engine, engine.settings.handlers[0]!, ref)).rejects.toMatchObject({
+        status: 422,
+      });
+      expect((await readSlots(engine.store, "subject")).holders).toHaveLength(Number(held));
+    },
+  );
 });
 
 describe("deletions", () => {

@@ -52,8 +52,13 @@ export class Forwarder {
     });
   }
 
+  /** Requests that the bus has yet to accept. */
+  get unsent(): number {
+    return this.#outbox.size;
+  }
+
   report(): ForwarderReport {
-    return buildReport(this.#engine, this.#handlers, this.#outbox.size);
+    return buildReport(this.#engine, this.#handlers, this.unsent);
   }
 
   /**

@@ -11,12 +11,13 @@ import type { Outcome } from "../observer.ts";
 import { type ClusterCalls, limitedCalls, type RateLimit } from "../rate-limit.ts";
 import type { Checkpoint, Entry } from "../records/checkpoint.ts";
 import { isPausedObject, PAUSE_ANNOTATION } from "../records/pause.ts";
-import { isInPool, leavePool, readSlots, type SlotPool, slotsSeenBy, takeSlot } from "../records/slots.ts";
+import { isInPool, type SlotPool, slotsSeenBy } from "../records/slots.ts";
 import { isConcerned, isInScope, reachableShard, shardFor } from "../routing.ts";
 import type { ActiveHandler } from "../settings.ts";
 import type { Controls } from "./controls.ts";
+import { Slot } from "./slot.ts";
 import { clip, MAX_ENTRIES, remarkEntry, stepEntry } from "./summary.ts";
-import { isRefusal, OverBudgetError, readAgainOnConflict, Writer } from "./writer.ts";
+import { OverBudgetError, readAgainOnConflict, Writer } from "./writer.ts";
 
 // A restarting API server can deny a kind for a moment, and that must not cost objects their state.
 const ATTEMPTS_BEFORE_KIND_IS_GONE = 9;
@@ -62,13 +63,21 @@ export function memoryOf(checkpoint: Checkpoint | undefined, uid: string | undef
 export class Pass {
   readonly #inputs: PassInputs;
   readonly #done: Entry[] = [];
+  readonly #slot: Slot;
   #memory: Memory;
   #decision: Decision | undefined;
   #stepsDone = 0;
-  #cameWithSlot: boolean | undefined;
 
   constructor(inputs: PassInputs) {
+    const { engine, handler, address } = inputs;
     this.#inputs = inputs;
+    this.#slot = new Slot(engine, handler, address, (waiters) =>
+      engine.bus.publish(
+        waiters.map((waiter) =>
+          newRequest(engine, { ...waiter, shard: reachableShard(engine.settings, waiter.shard) }, "slot"),
+        ),
+      ),
+    );
     this.#memory = memoryOf(inputs.checkpoint, inputs.checkpoint.uid);
   }
 
@@ -131,14 +140,13 @@ export class Pass {
 
   async #attempt(calls: ClusterCalls, deadline: Deadline): Promise<Verdict> {
     const { engine, controls, handler, kind, address, checkpoint } = this.#inputs;
-    const { settings, store, clock } = engine;
+    const { settings, clock } = engine;
     const [object, pool, pause] = await Promise.all([
       this.#read(calls),
-      handler.definition.slots && readSlots(store, address.handler),
+      this.#slot.readPool(),
       controls.pauseMessage(address.handler),
     ]);
     const slots = slotsSeenBy(address.object, pool);
-    this.#cameWithSlot ??= slots.own !== undefined;
     // A slot's holder stays the handler's concern until it gives the slot up.
     const ours =
       object &&
@@ -200,10 +208,10 @@ export class Pass {
     pool: SlotPool | undefined,
     deadline: Deadline,
   ): Promise<Verdict | undefined> {
-    const { engine, controls, address, checkpoint } = this.#inputs;
+    const { controls, address, checkpoint } = this.#inputs;
     if (checkpoint.attempts > 1) await writer.finishDeletions();
     deadline.check();
-    if (decision.slot && !(await takeSlot(engine, address, this.#slotLimit(), decision.slot.note))) {
+    if (!(await this.#slot.takeFor(decision))) {
       return {
         outcome: "waiting-for-slot",
         message: "Every slot is taken. It goes ahead when one is given up.",
@@ -218,9 +226,7 @@ export class Pass {
           this.#stepsDone++;
         });
       } catch (error) {
-        // An object whose write an admission policy denies must not keep the others from their turn.
-        if (decision.slot && !this.#cameWithSlot && this.#done.length === 0 && isRefusal(error))
-          await this.#giveUpSlot();
+        if (this.#done.length === 0) await this.#slot.giveBackAfter(error, decision);
         throw error;
       }
     }
@@ -249,25 +255,9 @@ export class Pass {
     this.#memory = { ...this.#memory, announced: announced.length > 0 ? announced : undefined };
   }
 
-  #slotLimit(): number {
-    const { definition, options } = this.#inputs.handler;
-    return definition.slots?.(options) ?? 0;
-  }
-
   async #leavePool(pool: SlotPool | undefined, deadline: Deadline): Promise<void> {
     if (pool === undefined || !isInPool(this.#inputs.address.object, pool)) return;
     deadline.check();
-    await this.#giveUpSlot();
-  }
-
-  async #giveUpSlot(): Promise<void> {
-    const { engine, address } = this.#inputs;
-    const next = await leavePool(engine, address, this.#slotLimit());
-    if (next.length === 0) return;
-    await engine.bus.publish(
-      next.map((waiter) =>
-        newRequest(engine, { ...waiter, shard: reachableShard(engine.settings, waiter.shard) }, "slot"),
-      ),
-    );
+    await this.#slot.leave();
   }
 }

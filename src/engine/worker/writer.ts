@@ -3,7 +3,7 @@ import type { EventSpec } from "../../api/actions.ts";
 import { CoreEvent } from "../../api/declarations.ts";
 import { applyMergePatch } from "../../api/merge-patch.ts";
 import { ApiError, hasStatus, KindNotServedError } from "../../kube/errors.ts";
-import { isRecord, type KubeObject } from "../../kube/objects.ts";
+import { isRecord, type KubeObject, timestampOf } from "../../kube/objects.ts";
 import { Access } from "../decision/access.ts";
 import type { Step } from "../decision/steps.ts";
 import type { Engine } from "../engine.ts";
@@ -100,7 +100,7 @@ export class Writer {
   async recordEvent(event: EventSpec, identity: string = this.#engine.clock.token()): Promise<void> {
     const { apiVersion, kind, metadata } = this.#owner;
     const { name, namespace, uid } = metadata;
-    const time = new Date(this.#engine.clock.now()).toISOString().replace(/\.\d+/, "");
+    const time = timestampOf(this.#engine.clock.now());
     const suffix = Buffer.from(fingerprint(identity), "base64url").toString("hex", 0, 8);
     const component = `shardloop/${this.#handler.definition.name}`;
     try {
