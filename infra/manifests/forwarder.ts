@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { isAbsolute, relative, sep } from "node:path";
+import { forwarderMemoryMb } from "../../src/config/forwarder.ts";
 import { mergePlacements } from "../../src/handlers/placement/merge.ts";
 import type { Scheduling } from "../../src/handlers/placement/scheduling.ts";
 import { UsageError } from "../../src/kube/errors.ts";
@@ -59,7 +60,7 @@ function webIdentity(installation: Installation): Record<"env" | "mounts" | "vol
 function container(installation: Installation, image: string): object {
   const { config, stage, region } = installation;
   const identity = webIdentity(installation);
-  const memory = `${config.forwarder.memoryMb}Mi`;
+  const memory = `${forwarderMemoryMb(config.forwarder)}Mi`;
   const probe = (path: string, failureThreshold: number): object => ({
     httpGet: { path, port: "metrics" },
     periodSeconds: 10,
@@ -84,7 +85,7 @@ function container(installation: Installation, image: string): object {
     ],
     ports: [{ name: "metrics", containerPort: PORT }],
     readinessProbe: probe("/readyz", 3),
-    livenessProbe: probe("/healthz", 12),
+    livenessProbe: probe("/livez", 12),
     resources: { requests: { cpu: "100m", memory }, limits: { memory } },
     securityContext: {
       allowPrivilegeEscalation: false,

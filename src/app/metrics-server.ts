@@ -8,7 +8,7 @@ import type { Settings } from "../engine/settings.ts";
 import { messageOf, ShardloopError, UsageError } from "../kube/errors.ts";
 import { Metrics } from "./metrics.ts";
 import { printable } from "./printable.ts";
-import { describeWatch } from "./watch-health.ts";
+import { describeWatch, needsRestart } from "./watch-health.ts";
 
 export interface MetricsServer {
   readonly url: string;
@@ -46,7 +46,7 @@ function verdict(problems: readonly string[]): Reply {
   return { status: 503, body: problems.map((problem) => `${printable(problem)}\n`).join("") };
 }
 
-/** Serves /metrics, /healthz and /readyz. */
+/** Serves /metrics, /healthz, /livez and /readyz. */
 export async function serveMetrics(
   address: string,
   settings: Pick<Settings, "handlers" | "shards">,
@@ -56,6 +56,7 @@ export async function serveMetrics(
   collectDefaultMetrics({ register: metrics.registry });
   let phase: "starting" | "running" | "stopping" = "starting";
   let watches: readonly WatchHealth[] = [];
+  let unsent = 0;
   let queues: Queues | undefined;
 
   const stalled = (): string[] =>
@@ -63,8 +64,9 @@ export async function serveMetrics(
 
   async function answer(path: string | undefined): Promise<Reply> {
     if (path === "/healthz") return verdict(stalled());
+    if (path === "/livez") return verdict(needsRestart({ watches, unsent }) ? stalled() : []);
     if (path === "/readyz") return verdict(phase === "running" ? [] : [phase]);
-    if (path !== "/metrics") return { status: 404, body: "Try /metrics, /healthz or /readyz.\n" };
+    if (path !== "/metrics") return { status: 404, body: "Try /metrics, /healthz, /livez or /readyz.\n" };
     if (queues !== undefined && phase === "running") await metrics.measureQueues(queues);
     return { status: 200, body: await metrics.registry.metrics(), type: metrics.registry.contentType };
   }
@@ -88,7 +90,7 @@ export async function serveMetrics(
       reconciled: (report) => metrics.reconciled(report),
       resynced: (report) => metrics.resynced(report),
       forwarderReported(report) {
-        watches = report.watches;
+        ({ watches, unsent } = report);
         metrics.forwarderReported(report);
       },
     },

@@ -1,4 +1,4 @@
-import type { WatchHealth } from "../engine/observer.ts";
+import type { ForwarderReport, WatchHealth } from "../engine/observer.ts";
 import { relativeTime } from "./relative-time.ts";
 
 /** Such as `the watch of pods in shop for resource-quota is stalled, last answered 3m ago: ...`. */
@@ -7,4 +7,16 @@ export function describeWatch(watch: WatchHealth, now: number): string {
   const place = namespace === undefined ? "" : ` in ${namespace}`;
   const age = lastContactAt === undefined ? "" : `, last answered ${relativeTime(lastContactAt, now)}`;
   return `the watch of ${resource}${place} for ${handler} is ${state}${age}${error ? `: ${error}` : ""}`;
+}
+
+/** How the client quotes the status of a refusal. */
+const STATUS = /\([45]\d\d\)/;
+
+/**
+ * A restart brings new connections and rereads the CA, so it can help only when nothing gets through. It
+ * cannot mend a refusal, nor a bus that holds the watches back, and it would stop the kinds that still work.
+ */
+export function needsRestart({ watches, unsent }: Pick<ForwarderReport, "watches" | "unsent">): boolean {
+  const cutOff = ({ state, error = "" }: WatchHealth): boolean => state === "stalled" && !STATUS.test(error);
+  return unsent === 0 && watches.length > 0 && watches.every(cutOff);
 }

@@ -31,10 +31,22 @@ export const forwarderSchema = z
       )
       .optional()
       .describe("Give the pods their IAM role through this OIDC provider (IRSA). Default: EKS Pod Identity."),
-    memoryMb: z.int().min(128).default(512).describe("The memory request and limit of each pod, in MiB."),
+    memoryMb: z
+      .int()
+      .min(128)
+      .max(10_240)
+      .optional()
+      .describe(
+        "The function's memory, or each pod's request and limit. Default: 256 for the function, 512 for a pod.",
+      ),
     tolerations: placementShape.tolerations.describe("The pods' tolerations, as in a pod spec."),
     nodeAffinity: placementShape.nodeAffinity.describe("The pods' node affinity, as in a pod spec."),
     nodeSelector: placementShape.nodeSelector.describe("The pods' node selector, as in a pod spec."),
   })
   .superRefine(refuseContradiction)
   .describe("The forwarder of the stack on AWS. `shardloop run` ignores it.");
+
+/** The function always runs, so its memory is most of a small cluster's bill. */
+export function forwarderMemoryMb({ runIn, memoryMb }: z.output<typeof forwarderSchema>): number {
+  return memoryMb ?? (runIn === "lambda" ? 256 : 512);
+}

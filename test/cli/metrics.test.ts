@@ -1,6 +1,7 @@
 import { expect, it, onTestFinished } from "vitest";
 import { parseAddress, serveMetrics } from "../../src/app/metrics-server.ts";
 import type { ReconcileReport, WatchHealth } from "../../src/engine/observer.ts";
+import { networkFailure, refused } from "../../src/kube/failures.ts";
 
 const settings: any = { handlers: [{ definition: { name: "h" } }], shards: [{ name: "s", concurrency: 4 }] };
 const WORKER = 'controller="h",shard="s"';
@@ -34,9 +35,14 @@ async function aServer() {
         ...report,
       });
     },
-    watching(state: WatchHealth["state"]) {
+    watching(states: readonly Pick<WatchHealth, "state" | "error">[], unsent = 0) {
       const none = { count: 0, examples: [] };
-      const watches = [{ handler: "h", resource: "pods", namespace: "shop", state }];
+      const watches = states.map((state) => ({
+        handler: "h",
+        resource: "pods",
+        namespace: "shop",
+        ...state,
+      }));
       server.observer.forwarderReported!({
         at: 0,
         modes: {},
@@ -44,7 +50,7 @@ async function aServer() {
         objectsByShard: {},
         unsharded: none,
         overlapping: none,
-        unsent: 0,
+        unsent,
       });
     },
   };
@@ -104,10 +110,10 @@ it("keeps an object's gauges through a failure, and drops them with the figure o
 it("is unhealthy only while a watch is stalled, and names it", async () => {
   const { server, get, series, watching } = await aServer();
   for (const state of ["watching", "retrying", "missing"] as const) {
-    watching(state);
+    watching([{ state }]);
     expect(await get("/healthz")).toEqual([200, "ok\n"]);
   }
-  watching("stalled");
+  watching([{ state: "stalled" }]);
   expect(await get("/healthz?verbose")).toEqual([503, "the watch of pods in shop for h is stalled\n"]);
   expect(await series("shardloop_watch_state")).toEqual([
     'shardloop_watch_state{controller="h",resource="pods",namespace="shop",state="stalled"} 1',
@@ -117,11 +123,34 @@ it("is unhealthy only while a watch is stalled, and names it", async () => {
   expect(await series("shardloop_watch_state")).toEqual([]);
 });
 
+const stalledBy = (error?: Error) => ({ state: "stalled" as const, error: error?.message });
+const answered = (code: number) =>
+  stalledBy(refused({ server: "s", action: "watch pods", code, status: undefined }));
+const cutOff = stalledBy(networkFailure({ code: "CERT_UNTRUSTED" }, "https://10.0.0.1:443", undefined));
+
+it.each([
+  { when: "no watch gets through", watches: [cutOff, stalledBy()], live: 503 },
+  { when: "one kind is refused", watches: [answered(403), { state: "watching" as const }], live: 200 },
+  { when: "one kind hangs", watches: [stalledBy(), { state: "watching" as const }], live: 200 },
+  { when: "the only kind is refused", watches: [answered(403)], live: 200 },
+  { when: "the credentials are refused", watches: [answered(401), cutOff], live: 200 },
+  { when: "the bus holds the watches back", watches: [stalledBy()], unsent: 5000, live: 200 },
+])(
+  "is unhealthy, and answers the liveness probe with $live, when $when",
+  async ({ watches, unsent, live }) => {
+    const { server, get, watching } = await aServer();
+    watching(watches, unsent);
+    expect([(await get("/healthz"))[0], (await get("/livez"))[0]]).toEqual([503, live]);
+    server.standingBy();
+    expect(await get("/livez")).toEqual([200, "ok\n"]);
+  },
+);
+
 it("is ready from its start to its shutdown", async () => {
   const { server, get, watching } = await aServer();
   expect(await get("/readyz")).toEqual([503, "starting\n"]);
   server.started();
-  watching("starting");
+  watching([{ state: "starting" }]);
   expect(await get("/readyz")).toEqual([200, "ok\n"]);
   server.stopping();
   expect(await get("/readyz")).toEqual([503, "stopping\n"]);

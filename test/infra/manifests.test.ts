@@ -116,6 +116,15 @@ describe("the forwarder's Deployment", () => {
     });
   });
 
+  it("is restarted by /livez, never by /healthz, and has 512 MiB", async () => {
+    const [container] = (await byKind({ forwarder: inCluster })).Deployment.spec.template.spec.containers;
+    expect(container).toMatchObject({
+      livenessProbe: { httpGet: { path: "/livez" } },
+      readinessProbe: { httpGet: { path: "/readyz" } },
+      resources: { limits: { memory: "512Mi" } },
+    });
+  });
+
   it("replaces its pods when the config changes", async () => {
     const [before, same, after] = await Promise.all(
       ["observe", "observe", "apply"].map(
