@@ -1,7 +1,9 @@
 // What keeps a bundle small and quick to load. None of these changes what it does on Lambda, and if a dependency moves
 // a file, the bundle only grows again.
+import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { extname, join, sep } from "node:path";
+import { createRequire } from "node:module";
+import { dirname, extname, join, sep } from "node:path";
 import type { Plugin } from "esbuild";
 import { packageFile } from "./installation.ts";
 
@@ -44,6 +46,28 @@ const oneParser: Plugin = {
   },
 };
 
+/** undici loads its fetch code only to send a form, and the cluster is sent nothing but JSON. */
+const noForms: Plugin = {
+  name: "no-forms",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\.\/web\/fetch\/body\.js$/ }, ({ importer }) =>
+      importer.includes(join("undici", "lib", "dispatcher")) ? { external: true } : undefined,
+    );
+  },
+};
+
+/** What yaml gives Node is CommonJS. Its ES modules are the same parser, and shed what is unused. */
+const yamlModules: Plugin = {
+  name: "yaml-modules",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^yaml$/ }, ({ importer }) => {
+      if (!importer.includes(join("src", "kube", "kubeconfig"))) return undefined;
+      const path = join(dirname(createRequire(importer).resolve("yaml/package.json")), "browser", "index.js");
+      return existsSync(path) ? { path, sideEffects: false } : undefined;
+    });
+  },
+};
+
 /** The SDK would load these only in a browser, or with no credentials in the environment. Lambda sets them. */
 const neverLoaded: Plugin = {
   name: "never-loaded",
@@ -64,7 +88,7 @@ const requiredBuiltIns: Plugin = {
   name: "required-built-ins",
   setup(bundler) {
     bundler.onResolve({ filter: /^node:/ }, ({ path, kind }) =>
-      kind === "import-statement" ? { path, namespace: "required" } : undefined,
+      kind === "import-statement" ? { path, namespace: "required", sideEffects: false } : undefined,
     );
     bundler.onLoad({ filter: /^/, namespace: "required" }, ({ path }) => ({
       contents: `module.exports = require(${JSON.stringify(path)});`,
@@ -72,4 +96,11 @@ const requiredBuiltIns: Plugin = {
   },
 };
 
-export const trims: readonly Plugin[] = [directZod, oneParser, neverLoaded, requiredBuiltIns];
+export const trims: readonly Plugin[] = [
+  directZod,
+  oneParser,
+  noForms,
+  yamlModules,
+  neverLoaded,
+  requiredBuiltIns,
+];

@@ -233,6 +233,22 @@ describe("a bundle", () => {
     expect(codeOf(unzipSync(readFileSync(stacks[0]!.zipPath("resync"))))).not.toContain("current-context");
   });
 
+  it("of reconcile is under 900 KiB with every built-in handler and kubeconfig support", async () => {
+    const rules = [{ name: "all", selector: "pool=a", tolerations: [{ key: "pool", operator: "Exists" }] }];
+    const handlers = {
+      "hpa-cleanup": {},
+      "resource-quota": {},
+      "cluster-quota": {},
+      "flink-status": {},
+      placement: { rules },
+    };
+    const bundle = await bundleFunction(
+      await install({ handlers, aws: { kubeconfigSecret: "prod" } }),
+      "reconcile",
+    );
+    expect(Buffer.byteLength(codeOf(bundle)) / 1024).toBeLessThan(900);
+  });
+
   it("zips to the same bytes on any day", () => {
     const zipOn = (day: string) => {
       vi.setSystemTime(day);
