@@ -25,7 +25,11 @@ function countingInto(telemetry: Telemetry): Observer {
       telemetry.count("Deletions", writes.filter((verb) => verb === "delete").length);
       telemetry.time("ReconcileTime", durationMs);
       telemetry.time("WaitTime", Math.max(startedAt - requestedAt, 0));
-      // As metrics they would be billed for each object, so they are logged for a metric filter to pick from.
+      // Nothing refuses what exceeds a cluster quota on plain Kubernetes, so this one figure is a metric too.
+      if (handler === "cluster-quota" && gauges.names_over_limit !== undefined) {
+        telemetry.count("ClusterQuotasOverLimit", Number(gauges.names_over_limit > 0));
+      }
+      // As metrics gauges would be billed for each object, so they are logged for a metric filter to pick from.
       if (Object.keys(gauges).length > 0) {
         telemetry.log.info({ handler, object: describeObject(object), gauges }, "gauges");
       }
