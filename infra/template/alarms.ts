@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { formatDuration } from "../../src/api/duration.ts";
 import {
+  FORWARDER_CAPACITY_METRIC,
   HEALTH_METRICS,
   METRIC_DIMENSION,
   METRIC_NAMESPACE,
@@ -18,6 +19,7 @@ import {
 } from "./cloudformation.ts";
 
 const TOPIC = "AlarmTopic";
+const TOPIC_KEY = "AlarmTopicKey";
 
 interface Alarm {
   /** Ends the alarm's name, and is its heading in the runbook. */
@@ -86,43 +88,53 @@ function shardAlarms({ config, names }: Installation, shard: string): Record<str
   };
 }
 
-function stackAlarms({ names }: Installation): Record<string, Alarm> {
-  const fromResync = (MetricName: string): object => ({
+function stackAlarms({ config, names }: Installation): Record<string, Alarm> {
+  const embedded = (MetricName: string): object => ({
     Namespace: METRIC_NAMESPACE,
     MetricName,
     Dimensions: [{ Name: METRIC_DIMENSION, Value: names.stack }],
-    // Silence from resync has its own alarm, and must not announce that another trouble has passed.
+    // A silent function has its own alarm, and must not announce that another trouble has passed.
     TreatMissingData: "ignore",
   });
   return {
     FailingObjectsAlarm: {
       entry: "failing-objects",
       meaning: "Some objects keep failing to reconcile.",
-      metric: fromResync(HEALTH_METRICS.failingObjects),
+      metric: embedded(HEALTH_METRICS.failingObjects),
       minutes: [12, 15],
     },
     DeletionBudgetAlarm: {
       entry: "deletion-budget",
       meaning: "The deletion budget is spent, and deletions are being held.",
-      metric: fromResync(HEALTH_METRICS.overBudgetObjects),
+      metric: embedded(HEALTH_METRICS.overBudgetObjects),
       minutes: [1, 5],
     },
     StalledWatchAlarm: {
       entry: "stalled-watch",
       meaning: "A watch has lost contact with the API server.",
-      metric: fromResync(HEALTH_METRICS.stalledWatches),
+      metric: embedded(HEALTH_METRICS.stalledWatches),
       minutes: [4, 5],
     },
     SilentForwarderAlarm: {
       entry: "silent-forwarder",
       meaning: "No forwarder is running, so changes wait for resync.",
-      metric: fromResync(HEALTH_METRICS.forwarderSilent),
+      metric: embedded(HEALTH_METRICS.forwarderSilent),
       minutes: [4, 5],
     },
+    ...(config.forwarder.runIn === "lambda" && {
+      ForwarderCapacityAlarm: {
+        entry: "forwarder-capacity",
+        meaning: "The cluster is outgrowing the forward function. Raise forwarder.memoryMb.",
+        metric: embedded(FORWARDER_CAPACITY_METRIC),
+        // Longer than an invocation, which may report only at its start.
+        minutes: [1, 20],
+        test: { Threshold: 85, TreatMissingData: "notBreaching" },
+      },
+    }),
     SilentResyncAlarm: {
       entry: "silent-resync",
       meaning: "Resync is failing or not running, so nothing repairs a lost request.",
-      metric: fromResync(RESYNC_HEARTBEAT_METRIC),
+      metric: embedded(RESYNC_HEARTBEAT_METRIC),
       minutes: [10, 10],
       test: {
         Statistic: "Sum",
@@ -134,14 +146,37 @@ function stackAlarms({ names }: Installation): Record<string, Alarm> {
   };
 }
 
-function ownTopic({ config, names }: Installation): Resources {
+/** CloudWatch cannot use AWS's own key for SNS, and every alarm would be dropped. */
+function topicKey({ names }: Installation): Resource {
+  return {
+    Type: "AWS::KMS::Key",
+    Properties: {
+      Description: `Encrypts the alarms of ${names.stack}`,
+      // It guards nothing once the topic is gone.
+      PendingWindowInDays: 7,
+      KeyPolicy: policy([
+        // KMS refuses a policy that would lock the account out. In a key's policy, * is that key alone.
+        { Effect: "Allow", Principal: { AWS: ACCOUNT }, Action: "kms:*", Resource: "*" },
+        {
+          Effect: "Allow",
+          Principal: { Service: "cloudwatch.amazonaws.com" },
+          Action: ["kms:Decrypt", "kms:GenerateDataKey*"],
+          Resource: "*",
+        },
+      ]),
+    },
+  };
+}
+
+function ownTopic(installation: Installation): Resources {
+  const { config, names } = installation;
   const { alarms, kmsKeyArn } = config.aws;
   if (alarms.topicArn !== undefined) return {};
   return {
+    ...(kmsKeyArn === undefined && { [TOPIC_KEY]: topicKey(installation) }),
     [TOPIC]: {
       Type: "AWS::SNS::Topic",
-      // Never alias/aws/sns: CloudWatch cannot use that key, and every alarm would be dropped.
-      Properties: { TopicName: names.member("alarms"), ...(kmsKeyArn && { KmsMasterKeyId: kmsKeyArn }) },
+      Properties: { TopicName: names.member("alarms"), KmsMasterKeyId: kmsKeyArn ?? ref(TOPIC_KEY) },
     },
     [`${TOPIC}Policy`]: {
       Type: "AWS::SNS::TopicPolicy",

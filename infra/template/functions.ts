@@ -7,6 +7,7 @@ import {
   reconcileTimeoutSeconds,
   SCHEDULE,
 } from "../../src/backends/aws/names.ts";
+import { forwarderMemoryMb } from "../../src/config/forwarder.ts";
 import type { Shard } from "../../src/engine/settings.ts";
 import { eksClusterName, type Installation } from "../installation.ts";
 import { arnOf, ref, shardIds } from "./cloudformation.ts";
@@ -102,7 +103,7 @@ export function functionDefinition(
     package: { individually: true, artifact: artifactPath(kind) },
     runtime: "nodejs24.x",
     architecture: "arm64",
-    memorySize: memoryMb,
+    memorySize: kind === "forward" ? forwarderMemoryMb(installation.config.forwarder) : memoryMb,
     logRetentionInDays: logRetentionDays,
     // Nothing invokes a version, and old ones would pile up against the account's storage.
     versionFunction: false,

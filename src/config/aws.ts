@@ -90,7 +90,9 @@ export const awsSchema = z
       .describe("A managed policy to set as the permissions boundary of every role."),
     kmsKeyArn: arn("kms", "key/[\\w-]+", "eu-west-1:111122223333:key/1234abcd-12ab-34cd-56ef-1234567890ab")
       .optional()
-      .describe("Your own KMS key for the table, queues, logs and topic. Default: keys that AWS manages."),
+      .describe(
+        "Your own KMS key for the table, queues, logs and topic. Default: AWS's keys, and a new one for the topic.",
+      ),
     existingTable: z
       .boolean()
       .default(false)
@@ -99,7 +101,12 @@ export const awsSchema = z
       .literal(RETENTION_DAYS)
       .default(30)
       .describe("How long the functions' logs are kept."),
-    memoryMb: z.int().min(256).max(10_240).default(512).describe("Memory of each function."),
+    memoryMb: z
+      .int()
+      .min(256)
+      .max(10_240)
+      .default(512)
+      .describe("Memory of the reconcile and resync functions."),
     alarms: alarmsSchema.prefault({}).describe("Where alarms go, and when."),
     tags: tagsSchema.default({}).describe("Tags for the stack and its resources."),
   })

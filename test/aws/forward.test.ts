@@ -4,6 +4,7 @@ import { CreateEventBusCommand, DeleteEventBusCommand } from "@aws-sdk/client-ev
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { ConfigMap } from "../../src/api/kinds.ts";
 import { forwardOnSchedule, runForwarder } from "../../src/app/aws/forward.ts";
+import { Telemetry } from "../../src/backends/aws/telemetry.ts";
 import { loadConfig } from "../../src/config/load.ts";
 import { toSettings } from "../../src/config/settings.ts";
 import { systemClock } from "../../src/engine/clock.ts";
@@ -48,6 +49,7 @@ async function anInstallation(shards: string[] = []) {
     config,
     engine,
     events,
+    telemetry: new Telemetry({ stack: "s", write() {} }),
     create: (name: string) =>
       plane.cluster.create(ConfigMap, {
         apiVersion: "v1",
@@ -80,7 +82,7 @@ describe("shardloop forward", () => {
     await expect.poll(() => holders().length).toBe(1);
     for (const replica of replicas) {
       await expect.poll(() => probe(replica, "/readyz")).toBe(200);
-      expect(await probe(replica, "/healthz")).toBe(200);
+      expect(await probe(replica, "/livez")).toBe(200);
     }
     await create("before");
     await expect.poll(published).toContain("before");

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { shardIds } from "../../infra/template/cloudformation.ts";
+import { functionDefinition, stackFunctions } from "../../infra/template/functions.ts";
 import { stackTemplate } from "../../infra/template/index.ts";
 import { archiver, BOUNDARY, install, KEY, OIDC, ofType, shardsNamed, VPC } from "./support.ts";
 
@@ -168,6 +169,15 @@ describe("the way into the cluster", () => {
   });
 });
 
+it.each([
+  { config: {}, sizes: [512, 512, 256] },
+  { config: { aws: { memoryMb: 1024 }, forwarder: { memoryMb: 384 } }, sizes: [1024, 1024, 384] },
+])("gives the forward function its own memory with $config", async ({ config, sizes }) => {
+  const installation = await install(config);
+  const functions = stackFunctions(installation).map((entry): any => functionDefinition(installation, entry));
+  expect(functions.map(({ memorySize }) => memorySize)).toEqual(sizes);
+});
+
 describe("a forwarder in the cluster", () => {
   it("has a role for the table and the bus, by Pod Identity, in place of the function's", async () => {
     const template = await templateOf({ forwarder: { runIn: "cluster", namespace: "ops" } });
@@ -221,7 +231,13 @@ describe("encryption", () => {
     const queues = Object.values(ofType(template, "AWS::SQS::Queue"));
     expect(queues.map((queue) => queue.SqsManagedSseEnabled)).toEqual([true, true]);
     expect(template.Resources.Table.Properties.SSESpecification).toEqual({ SSEEnabled: true });
-    expect(JSON.stringify(template)).not.toMatch(/kms/i);
+    const { AlarmTopic, AlarmTopicKey, ...rest } = template.Resources;
+    expect(JSON.stringify(rest)).not.toMatch(/kms/i);
+    expect(AlarmTopic.Properties.KmsMasterKeyId).toEqual({ Ref: "AlarmTopicKey" });
+    expect(AlarmTopicKey.Properties.KeyPolicy.Statement).toMatchObject([
+      { Principal: { AWS: { Ref: "AWS::AccountId" } } },
+      { Principal: { Service: "cloudwatch.amazonaws.com" }, Action: ["kms:Decrypt", "kms:GenerateDataKey*"] },
+    ]);
   });
 
   it("uses the given key, and lets each role use it only through the services it calls", async () => {
@@ -230,6 +246,7 @@ describe("encryption", () => {
     for (const id of ["ShardDefaultQueue", "ShardDefaultDeadLetters", "AlarmTopic"]) {
       expect(Resources[id].Properties.KmsMasterKeyId).toBe(KEY);
     }
+    expect(ofType(template, "AWS::KMS::Key")).toEqual({});
     expect(Resources.Table.Properties.SSESpecification.KMSMasterKeyId).toBe(KEY);
     expect(Resources.ReconcileDefaultRole.Properties.Policies[0].PolicyDocument.Statement.at(-1)).toEqual({
       Effect: "Allow",
@@ -257,6 +274,7 @@ describe("the alarms", () => {
       "deletion-budget: OverBudgetObjects of shardloop-prod-dev GreaterThan 0, ignore",
       "stalled-watch: StalledWatches of shardloop-prod-dev GreaterThan 0, ignore",
       "silent-forwarder: ForwarderSilent of shardloop-prod-dev GreaterThan 0, ignore",
+      "forwarder-capacity: ForwarderCapacityUsed of shardloop-prod-dev GreaterThan 85, notBreaching",
       "silent-resync: ResyncRuns of shardloop-prod-dev LessThan 1, breaching",
       "dead-letters_default: ApproximateNumberOfMessagesVisible of shardloop-prod-dev_dead_default GreaterThan 0, notBreaching",
       "queue-age_default: ApproximateAgeOfOldestMessage of shardloop-prod-dev_shard_default GreaterThan 1200, notBreaching",

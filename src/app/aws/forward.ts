@@ -3,6 +3,7 @@ import { guardAgainstMissingBus } from "../../backends/aws/bus-guard.ts";
 import { Forwarder, type ForwarderOptions } from "../../engine/forwarder/forwarder.ts";
 import { readLease } from "../../engine/records/lease.ts";
 import { type RecordKey, readRecord, writeRecord } from "../../engine/records/record.ts";
+import { lambdaCapacity, reportCapacity } from "./capacity.ts";
 import { configFingerprint, type Host } from "./host.ts";
 
 /** Kept back from the invocation, for sending what is left and saving the cursors. */
@@ -10,6 +11,9 @@ const WRAP_UP_MS = 20_000;
 
 /** A holder with less than this left gets a successor. Two of the minutely invocations fall within it. */
 const OVERLAP_MS = 150_000;
+
+/** What is left of two minutes after a crash, once the lease has lapsed and the schedule has come round. */
+const LIST_MS = 40_000;
 
 /** Logged once changes are being published. */
 export const FORWARDING = "holding the lease and forwarding changes";
@@ -34,15 +38,13 @@ export async function runForwarder(
   { engine, events }: Backend,
   options: ForwarderOptions,
   stop: AbortSignal,
-  onActive?: () => unknown,
+  onStart?: (forwarder: Forwarder) => void,
 ): Promise<"stopped" | "replaced"> {
   await events.assertExists();
   const { store, bus, lost } = guardAgainstMissingBus(engine, events);
   const forwarder = new Forwarder({ ...engine, store, bus }, options);
-  void forwarder.active.then(() => {
-    engine.log.info({}, FORWARDING);
-    return onActive?.();
-  });
+  void forwarder.active.then(() => engine.log.info({}, FORWARDING));
+  onStart?.(forwarder);
   const outcome = await forwarder.run(AbortSignal.any([stop, lost]));
   lost.throwIfAborted();
   return outcome;
@@ -63,8 +65,11 @@ async function reasonToRun({ engine }: Backend): Promise<string | undefined> {
 }
 
 /** One of the minutely invocations. Most find a healthy forwarder and return at once. */
-export async function forwardOnSchedule(host: Backend, deadline: number): Promise<ForwardResult> {
-  const { engine } = host;
+export async function forwardOnSchedule(
+  host: Backend & Pick<Host, "telemetry">,
+  deadline: number,
+): Promise<ForwardResult> {
+  const { engine, telemetry } = host;
   const reason = await reasonToRun(host);
   if (reason === undefined) return { outcome: "not-needed" };
   engine.log.info({ reason }, "becoming the forwarder");
@@ -76,11 +81,19 @@ export async function forwardOnSchedule(host: Backend, deadline: number): Promis
       (error: unknown) =>
         engine.log.warn({ error }, "could not note this config; a deploy will wait for the next hand-over"),
     );
+  let stopReporting: (() => void) | undefined;
+  const onStart = (forwarder: Forwarder): void => {
+    void forwarder.active.then(noteTenure);
+    stopReporting = reportCapacity(engine.clock, telemetry, lambdaCapacity(LIST_MS), () =>
+      forwarder.report(),
+    );
+  };
   try {
     return {
-      outcome: await runForwarder(host, { takeOver: "when-indexed", endsAt }, timeUp.signal, noteTenure),
+      outcome: await runForwarder(host, { takeOver: "when-indexed", endsAt }, timeUp.signal, onStart),
     };
   } finally {
     cancel();
+    stopReporting?.();
   }
 }

@@ -118,6 +118,9 @@ export const HEALTH_METRICS = {
 /** 1 for each scheduled resync that ends without an error. Missing data means that resync is silent. */
 export const RESYNC_HEARTBEAT_METRIC = "ResyncRuns";
 
+/** From `forward`: the larger share used, in per cent, of its memory and of its time for listing. */
+export const FORWARDER_CAPACITY_METRIC = "ForwarderCapacityUsed";
+
 /** Both schedules. A `forward` invocation that finds a healthy forwarder returns at once. */
 export const SCHEDULE = "rate(1 minute)";
 export const FORWARD_TIMEOUT_SECONDS = 900;

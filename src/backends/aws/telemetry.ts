@@ -51,6 +51,11 @@ export class Telemetry {
     if (values.length === MOST_VALUES) this.flush();
   }
 
+  /** Written at once. The details are in the log, and are not billed as metrics. */
+  percent(metric: string, value: number, details: LogFields): void {
+    this.#writeMetrics([{ Name: metric, Unit: "Percent" }], { ...details, [metric]: value });
+  }
+
   /** Writes what has been counted and timed as one record. */
   flush(): void {
     const Metrics = [
@@ -58,16 +63,19 @@ export class Telemetry {
       ...[...this.#timings.keys()].map((Name) => ({ Name, Unit: "Milliseconds" })),
     ];
     if (Metrics.length === 0) return;
+    this.#writeMetrics(Metrics, Object.fromEntries<unknown>([...this.#counts, ...this.#timings]));
+    this.#counts.clear();
+    this.#timings.clear();
+  }
+
+  #writeMetrics(Metrics: readonly { Name: string; Unit: string }[], values: LogFields): void {
     const directive = { Namespace: METRIC_NAMESPACE, Dimensions: [[METRIC_DIMENSION]], Metrics };
     this.#write({
       _aws: { Timestamp: Date.now(), CloudWatchMetrics: [directive] },
       ...this.context,
       [METRIC_DIMENSION]: this.#options.stack,
-      ...Object.fromEntries([...this.#counts]),
-      ...Object.fromEntries([...this.#timings]),
+      ...values,
     });
-    this.#counts.clear();
-    this.#timings.clear();
   }
 
   #write(record: object): void {

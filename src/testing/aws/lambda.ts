@@ -40,6 +40,7 @@ export interface FunctionSpec {
   /** The whole environment: nothing is inherited. */
   readonly env: Readonly<Record<string, string>>;
   readonly timeoutMs: number;
+  readonly memoryMb: number;
 }
 
 export interface Invocation {
@@ -68,7 +69,7 @@ function nextMessage(instance: ChildProcess): Promise<Invocation> {
 
 /**
  * Runs a bundle as Lambda does: one process for each invocation at a time, reused while it lives, and
- * killed at the timeout. Unlike Lambda it neither freezes an idle process nor limits CPU or memory.
+ * killed at the timeout. Unlike Lambda it never freezes an idle process, and limits only the heap.
  */
 export class LocalFunction {
   readonly spec: FunctionSpec;
@@ -83,6 +84,11 @@ export class LocalFunction {
     this.spec = spec;
   }
 
+  /** The processes that are running or idle. */
+  get instances(): ReadonlySet<ChildProcess> {
+    return this.#instances;
+  }
+
   /** The lines that are JSON: logs and embedded metrics. */
   get records(): Record<string, unknown>[] {
     return this.lines.filter((line) => line.startsWith("{")).map((line) => JSON.parse(line));
@@ -94,13 +100,16 @@ export class LocalFunction {
     const instance = warm ?? this.#start();
     this.#idle.delete(instance);
     let invocation: Invocation = warm ? {} : await nextMessage(instance);
+    let timedOut = false;
     if (invocation.error === undefined) {
-      const timeout = setTimeout(() => instance.kill("SIGKILL"), timeoutMs);
+      const timeout = setTimeout(() => {
+        timedOut = instance.kill("SIGKILL");
+      }, timeoutMs);
       instance.send({ event, awsRequestId: randomUUID(), timeoutMs }, () => {});
       invocation = { ...invocation, ...(await nextMessage(instance)) };
       clearTimeout(timeout);
     }
-    if (instance.connected && !instance.killed) this.#idle.add(instance);
+    if (instance.connected && !timedOut) this.#idle.add(instance);
     keep(this.invocations, invocation);
     return invocation;
   }
@@ -121,13 +130,25 @@ export class LocalFunction {
   }
 
   #start(): ChildProcess {
-    const { name, node, directory, handler, env } = this.spec;
-    const instance = spawn(node, ["--input-type=module", "--eval", RUNTIME], {
+    const { name, node, directory, handler, env, memoryMb } = this.spec;
+    // Lambda's bootstrap gives a tenth of the memory to the young generation, and the rest to the old.
+    const young = Math.floor(memoryMb / 10);
+    const heap = [
+      `--max-semi-space-size=${Math.floor(young / 2)}`,
+      `--max-old-space-size=${memoryMb - young}`,
+    ];
+    const instance = spawn(node, [...heap, "--input-type=module", "--eval", RUNTIME], {
       cwd: directory,
       // So that Ctrl-C reaches only the parent, which stops things in order.
       detached: true,
       stdio: ["ignore", "pipe", "pipe", "ipc"],
-      env: { ...env, _HANDLER: handler, AWS_LAMBDA_FUNCTION_NAME: name, LAMBDA_TASK_ROOT: directory },
+      env: {
+        ...env,
+        _HANDLER: handler,
+        AWS_LAMBDA_FUNCTION_NAME: name,
+        AWS_LAMBDA_FUNCTION_MEMORY_SIZE: String(memoryMb),
+        LAMBDA_TASK_ROOT: directory,
+      },
     });
     for (const input of [instance.stdout, instance.stderr]) {
       if (input) createInterface({ input }).on("line", (line) => this.#print(line));

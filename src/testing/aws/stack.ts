@@ -16,6 +16,7 @@ interface FunctionProperties {
   readonly Handler: string;
   readonly Role: string;
   readonly Timeout: number;
+  readonly MemorySize: number;
   readonly Environment: { readonly Variables: Readonly<Record<string, string>> };
 }
 
@@ -64,7 +65,15 @@ export async function deployLocally({
   const [node] = await Promise.all([findProgram(node24, { onInstall }), template.create(basename(root))]);
   const functions: LocalFunction[] = [];
   for (const properties of template.all<FunctionProperties>("AWS::Lambda::Function")) {
-    const { FunctionName: name, Code, Handler: handler, Role, Timeout, Environment } = properties;
+    const {
+      FunctionName: name,
+      Code,
+      Handler: handler,
+      Role,
+      Timeout,
+      MemorySize: memoryMb,
+      Environment,
+    } = properties;
     const directory = join(root, name);
     await unzip(join(dirname(templatePath), basename(Code.S3Key)), directory);
     const { accessKeyId, secretAccessKey, sessionToken } = credentialsOf(nameInArn(Role));
@@ -76,7 +85,9 @@ export async function deployLocally({
       AWS_SESSION_TOKEN: sessionToken,
       HOME: directory,
     };
-    functions.push(new LocalFunction({ name, node, directory, handler, env, timeoutMs: Timeout * 1000 }));
+    functions.push(
+      new LocalFunction({ name, node, directory, handler, env, memoryMb, timeoutMs: Timeout * 1000 }),
+    );
   }
   return new LocalStack(moto, template, functions);
 }
