@@ -1,4 +1,5 @@
 import { alarmResources } from "../../infra/template/alarms.ts";
+import { forwarderMemoryMb } from "../../src/config/forwarder.ts";
 import type { Measurements } from "./functions.ts";
 import { READ_UNIT_BYTES } from "./meter.ts";
 import type { Sample } from "./rig.ts";
@@ -15,6 +16,7 @@ const PRICE = {
   logByte: 0.5 / 2 ** 30,
   metric: 0.3,
   alarm: 0.1,
+  key: 1,
 };
 
 const MONTH_SECONDS = 730 * 3600;
@@ -26,8 +28,8 @@ const RESYNC_BATCH = 5;
 const IDLE_POLLS_PER_SECOND = 5 / 20;
 /** Lambda's own START, END and REPORT lines. */
 const PLATFORM_LOG_BYTES = 350;
-/** A successor lists while its predecessor still runs: about 10 s in every 13 minutes. */
-const FORWARD_OVERLAP = 1 + 10 / 780;
+/** A successor lists while its predecessor still runs: about 20 s in every 13 minutes. */
+const FORWARD_OVERLAP = 1 + 20 / 780;
 
 interface Cluster {
   readonly name: string;
@@ -55,6 +57,7 @@ const SERVICES = [
   "Lambda, forward",
   "Logs",
   "Metrics and alarms",
+  "The alarm topic's key",
 ] as const;
 const CAUSES = ["fixed", "resync", "changes"] as const;
 
@@ -80,7 +83,10 @@ function atBatchSize(size: number, one: Sample, ten: Sample): Sample {
 function monthlyCharges(measured: Measurements, cluster: Cluster, variant: Variant = {}): Charge[] {
   const { canary, quota, items, resync, forward, installation } = measured;
   const { plain = false, resyncPeriodMs = installation.settings.resyncPeriodMs } = variant;
-  const perMs = (PRICE.gbSecond * installation.config.aws.memoryMb) / 1024 / 1000;
+  const [perMs, forwardPerMs] = [
+    installation.config.aws.memoryMb,
+    forwarderMemoryMb(installation.config.forwarder),
+  ].map((memoryMb) => (PRICE.gbSecond * memoryMb) / 1024 / 1000) as [number, number];
   const charges: Charge[] = [];
   let cause: Charge["cause"] = "fixed";
   const charge = (service: Charge["service"], dollars: number): unknown =>
@@ -98,7 +104,8 @@ function monthlyCharges(measured: Measurements, cluster: Cluster, variant: Varia
     service: Charge["service"] = "Lambda, reconcile and resync",
   ): void => {
     storeCalls(times, sample);
-    charge(service, times * (PRICE.invocation + sample.billedMs! * perMs));
+    const rate = service === "Lambda, forward" ? forwardPerMs : perMs;
+    charge(service, times * (PRICE.invocation + sample.billedMs! * rate));
     charge("Logs", times * (sample.logBytes! + PLATFORM_LOG_BYTES) * PRICE.logByte);
   };
   /** Each batch is received and deleted, and may set timers. */
@@ -116,14 +123,23 @@ function monthlyCharges(measured: Measurements, cluster: Cluster, variant: Varia
     ...installation.settings.shards[0]!,
     name: `shard${n}`,
   }));
-  const resources = alarmResources({ ...installation, settings: { ...installation.settings, shards } });
-  const alarms = Object.values(resources).filter(({ Type }) => Type === "AWS::CloudWatch::Alarm");
-  charge("Metrics and alarms", measured.metrics * PRICE.metric + alarms.length * PRICE.alarm);
+  const { config, settings } = installation;
+  const runIn = variant.forwarderInCluster ? "cluster" : "lambda";
+  const resources = alarmResources({
+    ...installation,
+    config: { ...config, forwarder: { ...config.forwarder, runIn } },
+    settings: { ...settings, shards },
+  });
+  const count = (type: string): number => Object.values(resources).filter(({ Type }) => Type === type).length;
+  // Only the function reports its capacity.
+  const metrics = measured.metrics - Number(runIn === "cluster");
+  charge("Metrics and alarms", metrics * PRICE.metric + count("AWS::CloudWatch::Alarm") * PRICE.alarm);
+  charge("The alarm topic's key", count("AWS::KMS::Key") * PRICE.key);
   charge("SQS", cluster.shards * IDLE_POLLS_PER_SECOND * MONTH_SECONDS * PRICE.sqsRequest);
   invocations(MONTH_MINUTES, resync.idle);
   storeCalls(MONTH_SECONDS, forward.perSecond);
   if (!variant.forwarderInCluster) {
-    charge("Lambda, forward", MONTH_SECONDS * 1000 * FORWARD_OVERLAP * perMs);
+    charge("Lambda, forward", MONTH_SECONDS * 1000 * FORWARD_OVERLAP * forwardPerMs);
     invocations(MONTH_MINUTES, forward.notNeeded, "Lambda, forward");
   }
 

@@ -12,7 +12,7 @@ import { fleetIn, inParallel, numbered } from "../../test/engine/fleet.ts";
 import { quotaIn, realisticPod } from "../pods.ts";
 import { until } from "../support.ts";
 import { sizesOf } from "./meter.ts";
-import { measureRelist } from "./relist.ts";
+
 import { medianOf, type Rig, type Sample, SCHEDULED } from "./rig.ts";
 
 const RUNS = 10;
@@ -162,11 +162,11 @@ export async function measureFunctions(rig: Rig) {
     await plane.cluster.patch(Canary, canary.touch, patch);
     await plane.cluster.patch(ResourceQuota, quota.touch, patch);
   });
-  const relist = await measureRelist(rig);
+
   const metrics = new Set(
     stack.functions
       .flatMap(({ records }) => records as any[])
       .flatMap(({ _aws }) => _aws?.CloudWatchMetrics[0].Metrics.map(({ Name }: any) => Name) ?? []),
   );
-  return { canary, quota, items, resync, forward, relist, metrics: metrics.size, installation };
+  return { canary, quota, items, resync, forward, metrics: metrics.size, installation };
 }

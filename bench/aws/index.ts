@@ -1,8 +1,9 @@
 import { measureBundles } from "./bundles.ts";
 import { costTable } from "./cost.ts";
 import { type Measurements, measureFunctions } from "./functions.ts";
+import { measureHandOver } from "./hand-over.ts";
 import { DELAYS } from "./meter.ts";
-import { LISTED_PODS } from "./relist.ts";
+import { measureRelists } from "./relist.ts";
 import { type Sample, withRig } from "./rig.ts";
 import { table } from "./table.ts";
 
@@ -44,7 +45,7 @@ function invocationTable({ canary, quota, resync, forward }: Measurements): stri
   );
 }
 
-function details({ canary, quota, items, resync, forward, relist, metrics }: Measurements): string {
+function details({ canary, quota, items, resync, forward, metrics }: Measurements): string {
   const sizes = Object.entries(items).map(
     ([name, { plain = 0, stored = 0 }]) => `${name} ${Math.round(plain)} plain, ${Math.round(stored)} stored`,
   );
@@ -56,7 +57,6 @@ function details({ canary, quota, items, resync, forward, relist, metrics }: Mea
     `Item bytes: ${sizes.join("; ")}`,
     `Resync's scan: ${Math.round(resync.msPerCheckpoint * 1000)} billed ms for 1,000 checkpoints`,
     `A forwarder's calls a minute: ${callsIn(Object.fromEntries(perMinute))}`,
-    `forward listing ${LISTED_PODS} pods of ${relist.podBytes} bytes in ${relist.pages} pages: ${Math.round(relist.throttledCpuMs! / 1000)} s of billed processor time, ${Math.round(relist.maxMemoryMb!)} MiB`,
     `Custom metrics: ${metrics}`,
   ].join("\n");
 }
@@ -64,6 +64,8 @@ function details({ canary, quota, items, resync, forward, relist, metrics }: Mea
 /** They need `npm run build`. */
 export const awsBenchmarks: Record<string, () => Promise<string>> = {
   "aws-bundles": measureBundles,
+  "aws-hand-over": () => withRig(measureHandOver),
+  "aws-list": () => withRig(measureRelists),
   async "aws-cost"() {
     const measured = await withRig(measureFunctions);
     return [invocationTable, details, costTable].map((part) => part(measured)).join("\n\n");

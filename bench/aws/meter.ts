@@ -24,6 +24,12 @@ export function sizesOf(item: WireItem = {}): { stored: number; plain: number } 
   return sizes;
 }
 
+/** The forwarder's lease, as the table holds it now. */
+export function leaseIn(meter: Meter): { expiresAt: number } {
+  const { gzip, json } = meter.partition("control").get("forwarder")!;
+  return JSON.parse(json?.S ?? gunzipSync(Buffer.from(gzip!.B!, "base64")).toString());
+}
+
 function unitsFor(bytes: number, unit: number): number {
   return Math.max(Math.ceil(bytes / unit), 1);
 }
@@ -37,6 +43,8 @@ export class Meter {
   counts: Record<string, number> = {};
   /** The bodies of the timers that have been set. */
   readonly timers: string[] = [];
+  /** When the bus first got a request for an object, by the object's name. */
+  readonly firstPublishedAt = new Map<string, number>();
   readonly #partitions = new Map<string, Map<string, WireItem>>();
 
   partition(name: string): Map<string, WireItem> {
@@ -65,6 +73,10 @@ export class Meter {
       case "DescribeEventBus":
         return [DELAYS.events, () => ok({})];
       case "PutEvents":
+        for (const { Detail } of input.Entries) {
+          const { name } = JSON.parse(Detail).object;
+          if (!this.firstPublishedAt.has(name)) this.firstPublishedAt.set(name, Date.now());
+        }
         return [DELAYS.events, () => ok({ Entries: input.Entries.map(() => ({ EventId: randomUUID() })) })];
       case "SendMessage":
         this.timers.push(input.MessageBody);

@@ -13,13 +13,11 @@ import { CANARY_CRD } from "../../test/engine/fleet.ts";
 import { FaultProxy, faults } from "../../test/support/fault-proxy.ts";
 import { median, withPlane } from "../support.ts";
 import { DELAYS, Meter } from "./meter.ts";
+import { coresAt } from "./throttle.ts";
 
 const CONFIG = { handlers: { "hpa-cleanup": { gracePeriod: "0s" }, "resource-quota": {} } };
 
 export const SCHEDULED = { source: "aws.events", "detail-type": "Scheduled Event" };
-
-/** The memory at which Lambda gives a function one whole core. */
-const MB_PER_CORE = 1769;
 
 /** What one invocation took: the meter's counts, and times, log bytes and `clusterCalls`. */
 export type Sample = Readonly<Record<string, number>>;
@@ -58,9 +56,9 @@ export async function withRig<T>(work: (rig: Rig) => Promise<T>): Promise<T> {
       eks.serve({ server: front.server, ca: plane.ca }, stack);
       const meter = new Meter();
       moto.proxy.intercept(meter.intercept);
-      const slowdown = Math.max(MB_PER_CORE / installation.config.aws.memoryMb, 1);
 
       async function invoke(target: LocalFunction, event: unknown): Promise<Sample> {
+        const slowdown = 1 / coresAt(target.spec.memoryMb);
         meter.counts = {};
         front.calls.length = 0;
         const firstLine = target.lines.length;
