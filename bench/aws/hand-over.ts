@@ -98,7 +98,8 @@ export async function measureHandOver(rig: Rig): Promise<string> {
       await delay(HEARTBEAT_MS);
     });
     const rows = { "No hand-over": [steady], "Hand-over": handOvers, "Crash at the worst moment": [crash] };
-    return table(
+    const peakMb = Math.max(...target.invocations.map(({ maxMemoryMb = 0 }) => maxMemoryMb));
+    const summary = table(
       [
         "Forwarding",
         "Runs",
@@ -121,6 +122,7 @@ export async function measureHandOver(rig: Rig): Promise<string> {
         ];
       }),
     );
+    return `${summary}\n\nPeak memory, with instances reused: ${Math.round(peakMb)} MiB`;
   } finally {
     unthrottle();
     await changes.stop();
