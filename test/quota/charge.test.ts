@@ -93,6 +93,11 @@ describe("one pod", () => {
       more: deleted("2029-12-31T23:59:30Z"),
       charge: { pods: "1" },
     },
+    {
+      when: "it was deleted with no grace, by a clock ahead of ours",
+      more: { metadata: { deletionTimestamp: "2030-01-01T00:00:09Z", deletionGracePeriodSeconds: 0 } },
+      charge: { "count/pods": "1", pods: "0" },
+    },
     { when: "that is past", more: deleted("2029-12-31T23:59:29Z"), charge: { "count/pods": "1", pods: "0" } },
   ])("is charged $charge when $when", ({ spec, more, charge }) => {
     expectCharge(aPod("a", spec, more), Pod, charge as any);
@@ -246,8 +251,8 @@ describe("a change of a pod", () => {
   const reported = (amount: string) => ({
     containerStatuses: [{ name: "app", resources: { requests: cpu(amount) } }],
   });
-  const deleted = (deletionGracePeriodSeconds: number, finalizers?: string[]) => ({
-    metadata: { deletionTimestamp: "2030-01-01T00:00:00Z", deletionGracePeriodSeconds, finalizers },
+  const deleted = (deletionGracePeriodSeconds: number) => ({
+    metadata: { deletionTimestamp: "2030-01-01T00:00:00Z", deletionGracePeriodSeconds },
   });
   it.each([
     {
@@ -261,8 +266,7 @@ describe("a change of a pod", () => {
       more: { status: { phase: "Running", ...reported("0.1") } },
       matters: false,
     },
-    { what: "the mark just before its removal", more: deleted(0), matters: false },
-    { what: "that mark, held by a finalizer", more: deleted(0, ["example.com/hold"]), matters: true },
+    { what: "the mark just before its removal", more: deleted(0), matters: true },
     { what: "a graceful delete", more: deleted(30), matters: true },
     { what: "holding more than specified", more: { status: reported("2") }, matters: true },
     { what: "finishing", more: { status: { phase: "Succeeded" } }, matters: true },

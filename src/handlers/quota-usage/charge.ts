@@ -72,18 +72,15 @@ export function chargeOf(object: KubeObject, resource: GroupResource, spec: Quot
 export function chargeFingerprint(object: KubeObject, resource: GroupResource): unknown {
   const { body, scopes } = meterOfResource(resource);
   if (body === undefined || !("spec" in object)) return null;
-  const { deletionGracePeriodSeconds, finalizers = [], resourceVersion } = object.metadata;
-  // The server marks such an object and removes it in one call, and one recount serves for both.
-  const isBeingRemoved = deletionGracePeriodSeconds === 0 && finalizers.length === 0;
   const until = body.chargedUntil?.(object);
   const scope = scopes?.changesIn(object);
   if (until === 0) return [scope];
   try {
     let amounts = "";
     for (const [name, { nanos }] of body.usage(object)) amounts += `${name}=${nanos},`;
-    return [scope, isBeingRemoved ? undefined : until, amounts];
+    return [scope, until, amounts];
   } catch {
     // The recount will report the value that cannot be read.
-    return resourceVersion;
+    return object.metadata.resourceVersion;
   }
 }

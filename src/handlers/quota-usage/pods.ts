@@ -42,8 +42,11 @@ function usage(pod: Pod): Usage {
   return charged;
 }
 
-export function isFinished({ status }: Pod): boolean {
-  return status?.phase === "Succeeded" || status?.phase === "Failed";
+/** Whether its charge has ended, whatever the time: it has stopped, or was deleted with no grace. */
+export function isFinished({ metadata, status }: Pod): boolean {
+  return (
+    status?.phase === "Succeeded" || status?.phase === "Failed" || metadata.deletionGracePeriodSeconds === 0
+  );
 }
 
 function chargedUntil(pod: Pod): number | undefined {
