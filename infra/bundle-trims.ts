@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, extname, join, sep } from "node:path";
-import type { Plugin } from "esbuild";
+import type { Metafile, Plugin } from "esbuild";
 import { packageFile } from "./installation.ts";
 
 const API_IMPORT = /^import \{([\w\s,$]*)\} from (["'](?:shardloop|[./]+api\/index\.[jt]s)["'])/gm;
@@ -47,7 +47,7 @@ const oneParser: Plugin = {
 };
 
 /** undici loads its fetch code only to send a form, and the cluster is sent nothing but JSON. */
-const noForms: Plugin = {
+export const noForms: Plugin = {
   name: "no-forms",
   setup(bundler) {
     bundler.onResolve({ filter: /^\.\.\/web\/fetch\/body\.js$/ }, ({ importer }) =>
@@ -55,6 +55,11 @@ const noForms: Plugin = {
     );
   },
 };
+
+/** Whether a handler uses undici itself, and so might send a form after all. */
+export function mayPostForms({ inputs }: Metafile): boolean {
+  return Object.keys(inputs).some((path) => /(^|\/)undici\/index(-fetch)?\.js$/.test(path));
+}
 
 /** What yaml gives Node is CommonJS. Its ES modules are the same parser, and shed what is unused. */
 const yamlModules: Plugin = {
@@ -88,7 +93,7 @@ const requiredBuiltIns: Plugin = {
   name: "required-built-ins",
   setup(bundler) {
     bundler.onResolve({ filter: /^node:/ }, ({ path, kind }) =>
-      kind === "import-statement" ? { path, namespace: "required", sideEffects: false } : undefined,
+      kind === "import-statement" ? { path, namespace: "required" } : undefined,
     );
     bundler.onLoad({ filter: /^/, namespace: "required" }, ({ path }) => ({
       contents: `module.exports = require(${JSON.stringify(path)});`,
@@ -96,11 +101,4 @@ const requiredBuiltIns: Plugin = {
   },
 };
 
-export const trims: readonly Plugin[] = [
-  directZod,
-  oneParser,
-  noForms,
-  yamlModules,
-  neverLoaded,
-  requiredBuiltIns,
-];
+export const trims: readonly Plugin[] = [directZod, oneParser, yamlModules, neverLoaded, requiredBuiltIns];

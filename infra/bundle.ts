@@ -1,11 +1,11 @@
 import { basename, extname } from "node:path";
 import { fileURLToPath } from "node:url";
-import { build, formatMessages, type Message, type Plugin } from "esbuild";
+import { type BuildOptions, build, formatMessages, type Message, type Plugin } from "esbuild";
 import { zipSync } from "fflate";
 import { ENTRY_MODULES, type FunctionKind } from "../src/backends/aws/names.ts";
 import { UsageError } from "../src/kube/errors.ts";
 import { isRecord } from "../src/kube/objects.ts";
-import { trims } from "./bundle-trims.ts";
+import { mayPostForms, noForms, trims } from "./bundle-trims.ts";
 import { type Installation, packageFile } from "./installation.ts";
 
 /** By file name. `index.mjs` exports the handler. */
@@ -63,7 +63,7 @@ export async function bundleFunction(installation: Installation, kind: FunctionK
       }));
     },
   };
-  const { outputFiles } = await build({
+  const options = {
     entryPoints: { index: "shardloop:entry" },
     absWorkingDir: packageFile(""),
     outdir: kind,
@@ -80,8 +80,13 @@ export async function bundleFunction(installation: Installation, kind: FunctionK
     keepNames: true,
     banner: { js: REQUIRE },
     logLevel: "silent",
-    plugins: [entry, oneApi, ...trims],
-  }).catch(explain);
+    metafile: true,
+  } satisfies BuildOptions;
+  const plugins = [entry, oneApi, ...trims];
+  const lean = await build({ ...options, plugins: [...plugins, noForms] }).catch(explain);
+  const { outputFiles } = mayPostForms(lean.metafile)
+    ? await build({ ...options, plugins }).catch(explain)
+    : lean;
   return Object.fromEntries(outputFiles.map(({ path, contents }) => [basename(path), contents]));
 }
 

@@ -6,6 +6,7 @@ import { promisify } from "node:util";
 import { unzipSync } from "fflate";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { bundleFunction, zipBundle } from "../../infra/bundle.ts";
+import { loadInstallation } from "../../infra/installation.ts";
 import { type PackagedStack, packageStack } from "../../infra/package.ts";
 import { checkSize } from "../../infra/template/index.ts";
 import { openAws } from "../../src/app/aws/operator.ts";
@@ -247,6 +248,21 @@ describe("a bundle", () => {
       "reconcile",
     );
     expect(Buffer.byteLength(codeOf(bundle)) / 1024).toBeLessThan(900);
+  });
+
+  it("leaves out undici's forms only if no handler uses undici", async () => {
+    const directory = newDirectory();
+    symlinkSync(join(projectRoot, "node_modules"), join(directory, "node_modules"));
+    writeFileSync(
+      join(directory, "poster.ts"),
+      `import { ConfigMap, defineHandler } from "shardloop";
+       import { request } from "undici";
+       export default defineHandler({ name: "poster", for: ConfigMap, reconcile: () => ({ state: request.name }) });`,
+    );
+    const installation = await loadInstallation(writeConfig({ handlers: { "./poster.ts": {} } }, directory));
+    const leftOut = "../web/fetch/body.js";
+    expect(codeOf(await bundleFunction(installation, "reconcile"))).not.toContain(leftOut);
+    expect(codeOf(unzipSync(readFileSync(stacks[0]!.zipPath("reconcile"))))).toContain(leftOut);
   });
 
   it("zips to the same bytes on any day", () => {
