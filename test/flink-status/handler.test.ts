@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { permissionsOf } from "../../src/api/declarations.ts";
 import { Pod } from "../../src/api/index.ts";
 import { openLocalState } from "../../src/backends/local/open.ts";
@@ -222,70 +222,97 @@ describe("with writeStatus", () => {
 });
 
 describe("a JobManager that hangs", () => {
+  const timeout = "7s";
+
+  /** Takes the handler's timeouts off the clock: the latest runs out when a JobManager that is `stuck` is reached. */
+  function timeoutsByHand() {
+    const waits: number[] = [];
+    let expire = () => {};
+    const realTimeout = AbortSignal.timeout.bind(AbortSignal);
+    const spy = vi.spyOn(AbortSignal, "timeout").mockImplementation((ms) => {
+      if (ms !== 7000 && ms !== 700) return realTimeout(ms);
+      const controller = new AbortController();
+      expire = () => {
+        waits.push(ms);
+        controller.abort();
+      };
+      return controller.signal;
+    });
+    onTestFinished(() => spy.mockRestore());
+    return { waits, stuck: () => expire() };
+  }
+
   it("is asked less and less often, whatever its pods do, until it answers", async () => {
-    const flink = await startFlink({ web: hang });
+    const flink = await startFlink({ web: timeoutsByHand().stuck });
     await runScenario(
       plane,
-      { handler, options: { ...flink.options, timeout: "300ms", interval: "1m" } },
+      { handler, options: { ...flink.options, timeout, interval: "1h" } },
       async (t) => {
         await t.apply(aDeployment());
-        await t.advance("10m");
-        expect(t.reconciles).toHaveLength(4);
-        const asked = flink.requests.length;
+        await t.settle();
         await t.apply(aPod("tm"));
         await t.restart();
         await t.resync();
         expect([flink.requests.length, said(t)]).toEqual([
-          asked,
-          expect.stringContaining("did not answer within 300ms"),
+          1,
+          expect.stringContaining("did not answer within 7s"),
         ]);
+
+        await t.restart({ options: { ...flink.options, timeout, interval: "1m" } });
+        await t.advance("2h");
+        flink.requests.length = 0;
+        await t.advance("11m");
+        expect(flink.requests.length).toBeOneOf([2, 3]);
         flink.answers.web = 2;
-        await t.restart({ options: { ...flink.options, interval: "1m" } });
         await t.advance("6m");
         expect(t.reconciles.at(-1)?.gauges?.flink_taskmanagers).toBe(2);
       },
     );
   });
 
+  it("costs one whole timeout at a first start however many hang, and then no worker before its turn", async () => {
+    const { waits, stuck } = timeoutsByHand();
+    const flink = await startFlink({ a: stuck, b: stuck, c: stuck, slow: stuck, web: 1 });
+    const counted = (count: number) => ({ flink_up: 1, flink_taskmanagers: count });
+    // A year, so that no turn comes by chance while the test runs.
+    const options = { ...flink.options, timeout, interval: "8760h" };
+
+    await runScenario(plane, { handler, options }, async (t) => {
+      const gaugesOf = (name: string) => t.reconciles.findLast(({ object }) => object.name === name)?.gauges;
+      await t.apply(["a", "b", "c", "slow", "web"].map((name) => aDeployment(name)));
+      await t.settle();
+      expect([waits.splice(0), gaugesOf("web")]).toEqual([[7000, 700, 700, 700], counted(1)]);
+      expect(await t.events()).toHaveLength(1);
+
+      flink.answers.web = 3;
+      await t.apply(["a", "b", "c", "web"].map((name) => aPod(`${name}-tm`, name)));
+      await t.settle();
+      expect([waits, gaugesOf("web")]).toEqual([[], counted(3)]);
+
+      flink.answers.slow = 2;
+      await t.advance(options.interval);
+      expect([new Set(waits), gaugesOf("slow")]).toEqual([new Set([7000]), counted(2)]);
+      expect(await t.events()).toHaveLength(3);
+    });
+  });
+
   it("does not hold up another while it hangs", async () => {
+    timeoutsByHand();
     const namespace = await plane.createNamespace();
-    const flink = await startFlink({ web: 1 });
+    const flink = await startFlink({ stuck: hang, web: 1 });
     const reconciled: string[] = [];
     await plane.apply(aDeployment("stuck"), { namespace });
     await run(
       plane,
-      flink.options,
-      { namespaces: { include: [namespace] } },
+      { ...flink.options, timeout },
+      { namespaces: { include: [namespace] }, limits: { reconcileTimeout: "2m" } },
       { reconciled: ({ object, gauges }) => gauges?.flink_up !== undefined && reconciled.push(object.name) },
     );
     await expect.poll(() => flink.requests.length).toBe(1);
     await plane.apply(aDeployment(), { namespace });
     await expect.poll(() => reconciled[0]).toBe("web");
+    flink.answers.stuck = 1;
     flink.requests[0]!.socket.destroy();
-  });
-
-  it("takes no worker while it is backed off, even when more hang than the shard has workers", async () => {
-    const namespace = await plane.createNamespace();
-    const flink = await startFlink({ web: 1 });
-    const hanging = ["a", "b", "c"];
-    await plane.apply(
-      hanging.map((name) => aDeployment(name)),
-      { namespace },
-    );
-    const gauges = new Map<string, unknown>();
-    const config = { namespaces: { include: [namespace] }, shards: [{ name: "default", concurrency: 2 }] };
-    const local = await run(plane, { ...flink.options, timeout: "1s", interval: "24h" }, config, {
-      reconciled: (report) => gauges.set(report.object.name, report.gauges),
-    });
-    await expect.poll(() => gauges.size === 3 && local.backlog() === 0).toBe(true);
-
-    flink.requests.length = 0;
-    gauges.clear();
-    await plane.apply([...hanging.map((name) => aPod(`${name}-tm`, name)), aDeployment()], { namespace });
-    await expect
-      .poll(() => [gauges.size, gauges.get("web")])
-      .toEqual([4, { flink_up: 1, flink_taskmanagers: 1 }]);
-    expect(flink.requests.filter(({ url }) => !url?.includes("/web/"))).toEqual([]);
   });
 });
 

@@ -27,7 +27,7 @@ import {
 } from "./deployment.ts";
 import { type FlinkStatusOptions, optionsSchema } from "./options.ts";
 import { addressOf, countTaskManagers, restService } from "./rest.ts";
-import { nextTurn, turnAfterTimeouts } from "./schedule.ts";
+import { firstLookTimeout, nextTurn, noteTimeout, turnAfterTimeouts } from "./schedule.ts";
 import { decideStatus, writerSchema } from "./status.ts";
 
 export type { FlinkStatusOptions };
@@ -39,6 +39,8 @@ const stateSchema = z.object({
   hanging: z
     .object({ address: z.string(), problem: z.string(), timeouts: z.number(), retryAt: z.number() })
     .optional(),
+  /** The first look was cut short, and the next waits for this time. */
+  putOffUntil: z.number().optional(),
   writer: writerSchema.optional(),
 });
 
@@ -73,6 +75,16 @@ function permissions({ url, namespaces, names, writeStatus }: FlinkStatusOptions
   return [...granted, { ...proxy, namespaces, names: services }];
 }
 
+function putOff(deployment: FlinkDeployment, until: number): Observation {
+  const reason = "Flink did not answer at once, and other JobManagers hang, so it is asked again in its turn";
+  return {
+    note: wait(deployment, reason),
+    gauges: { flink_up: 0 },
+    state: { putOffUntil: until },
+    nextAt: until,
+  };
+}
+
 async function observe(
   deployment: FlinkDeployment,
   context: Context<FlinkStatusOptions, State>,
@@ -99,7 +111,10 @@ async function observe(
   const hanging = state?.hanging?.address === address ? state.hanging : undefined;
   if (hanging && now < hanging.retryAt) return unknown(hanging.problem, hanging);
 
-  const answer = await countTaskManagers(deployment, context);
+  if (state?.putOffUntil !== undefined && now < state.putOffUntil)
+    return putOff(deployment, state.putOffUntil);
+  const timeout = state === undefined ? firstLookTimeout(options, now) : options.timeout;
+  const answer = await countTaskManagers(deployment, { ...context, options: { ...options, timeout } });
   if ("count" in answer) {
     const { count } = answer;
     return {
@@ -111,6 +126,8 @@ async function observe(
     };
   }
   if (!answer.timedOut) return unknown(answer.problem);
+  if (timeout < options.timeout) return putOff(deployment, nextAt);
+  noteTimeout(options, now + timeout);
   const timeouts = (hanging?.timeouts ?? 0) + 1;
   const retryAt = turnAfterTimeouts(uid, options.interval, now + options.timeout, timeouts);
   return unknown(answer.problem, { address, problem: answer.problem, timeouts, retryAt });

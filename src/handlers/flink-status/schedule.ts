@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { FlinkStatusOptions } from "./options.ts";
 
 const LONGEST_BACK_OFF_MS = 5 * 60_000;
 
@@ -15,4 +16,21 @@ export function nextTurn(uid: string, interval: number, time: number): number {
 export function turnAfterTimeouts(uid: string, interval: number, now: number, timeouts: number): number {
   const backOff = Math.min(interval * 2 ** (timeouts - 1), Math.max(LONGEST_BACK_OFF_MS, interval));
   return nextTurn(uid, interval, now + backOff - Math.floor(interval / 2));
+}
+
+/** When a call last timed out in this process, for each running config. Losing it only costs time. */
+const lastTimeout = new WeakMap<FlinkStatusOptions, number>();
+
+export function noteTimeout(options: FlinkStatusOptions, at: number): void {
+  lastTimeout.set(options, at);
+}
+
+/**
+ * How long to wait for a JobManager that was never asked. Those come all together, not in turns, so
+ * once one has hung, the rest get only long enough to tell the prompt ones from the doubtful.
+ */
+export function firstLookTimeout(options: FlinkStatusOptions, now: number): number {
+  const hungAt = lastTimeout.get(options);
+  const othersHang = hungAt !== undefined && now < hungAt + options.interval;
+  return othersHang ? Math.ceil(options.timeout / 10) : options.timeout;
 }
