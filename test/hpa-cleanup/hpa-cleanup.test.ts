@@ -46,10 +46,12 @@ async function planIn(namespace: string, gracePeriod: string, cluster: Cluster =
     namespaces: { include: [namespace] },
     handlers: { [handler.name]: { gracePeriod } },
   });
+  const now = Date.now();
   const { objects } = await plan({
     settings: toSettings(config, { [handler.name]: handler }),
     cluster,
-    clock: systemClock,
+    // Stands still, so that what is shared does not depend on the speed of the machine.
+    clock: { ...systemClock, now: () => now },
   });
   expect(objects.flatMap(({ error }) => error ?? [])).toEqual([]);
   return objects.flatMap(({ decision }) => [
@@ -305,6 +307,11 @@ describe("the grace period", () => {
 describe("with KEDA", () => {
   beforeAll(() => plane.apply(pathToFileURL(`${CRDS}/scaledobjects.yaml`)));
 
+  const reusing = (name: string) => ({
+    name: "heir",
+    spec: { advanced: { horizontalPodAutoscalerConfig: { name } } },
+  });
+
   it.each(CASES)("row $row: $decision when $when", ({ kind = Hpa, ...given }) =>
     scenario(async (t, actors) => {
       const canary = await actors.canary(given.canary);
@@ -323,6 +330,38 @@ describe("with KEDA", () => {
       );
       if (given.decision !== "delete") expect((await t.get(kind, name))?.metadata.uid).toBe(uid);
     })(),
+  );
+
+  it("lists a namespace's ScaledObjects once for all the HPAs that a move to KEDA orphans", async () => {
+    const actors = actorsIn(plane.cluster, await plane.createNamespace());
+    const names = Array.from({ length: 20 }, (_, index) => `app${index}`);
+    for (const name of names) {
+      await actors.primary(Hpa, await actors.canary({ autoscalerRef: kedaRef(name) }, name), {
+        name: `${name}-primary`,
+      });
+    }
+    await actors.create(ScaledObject, reusing("app9-primary"));
+    let lists = 0;
+    const counting = spying((method, type) => method === "list" && type === ScaledObject && lists++);
+    const decisions = await planIn(actors.namespace, "0s", counting);
+    expect(decisions.filter(({ decision }) => decision !== "delete")).toMatchObject([
+      { name: "app9-primary" },
+    ]);
+    // One finds the Canaries' own, and one the heirs.
+    expect([decisions.length, lists]).toEqual([20, 2]);
+  });
+
+  it(
+    "keeps an HPA that a ScaledObject claims in the last moment of the grace period",
+    scenario(async (t, actors) => {
+      await actors.primary(Hpa, await actors.canary());
+      await t.settle();
+      await t.advance("899s");
+      await t.resync();
+      await actors.create(ScaledObject, reusing("web-primary"));
+      await t.advance("1m");
+      expect(await hpaNames(t)).toEqual(["web-primary"]);
+    }, "15m"),
   );
 
   it(

@@ -3,6 +3,7 @@ import {
   type Action,
   allow,
   type ClusterReader,
+  type Context,
   Deployment,
   defineHandler,
   duration,
@@ -16,9 +17,10 @@ import {
   z,
 } from "../../api/index.ts";
 import { type Decision, decide, reasonToWait } from "./decide.ts";
+import { currentHeirs, recentHeirs } from "./heirs.ts";
 import { AUTOSCALER_KINDS, type Autoscaler, Canary, ScaledObject } from "./kinds.ts";
 import { describeReplicasLeft } from "./replicas.ts";
-import { findAutoscalers, ownedAutoscalers, type State, scaledObjectsBeside, stateSchema } from "./search.ts";
+import { findAutoscalers, ownedAutoscalers, type State, stateSchema } from "./search.ts";
 
 interface Judged extends Decision {
   readonly autoscaler: Autoscaler;
@@ -31,12 +33,20 @@ function isOrphan({ verdict }: Decision): boolean {
 async function judge(
   autoscalers: readonly Autoscaler[],
   canary: Canary,
-  cluster: ClusterReader,
+  isDue: (autoscaler: Autoscaler) => boolean,
+  context: Context<object, State>,
 ): Promise<Judged[]> {
+  const judgeBeside = (heirs: readonly ScaledObject[]): Judged[] =>
+    autoscalers.map((autoscaler) => ({ autoscaler, ...decide(autoscaler, canary, heirs) }));
   // A ScaledObject can only save an HPA, so they are listed only when one is at stake.
-  const atStake = autoscalers.some((one) => one.kind === Hpa.kind && isOrphan(decide(one, canary, [])));
-  const scaledObjects = atStake ? await scaledObjectsBeside(canary, cluster) : [];
-  return autoscalers.map((autoscaler) => ({ autoscaler, ...decide(autoscaler, canary, scaledObjects) }));
+  const alone = judgeBeside([]);
+  const atStake = alone.filter((one) => one.autoscaler.kind === Hpa.kind && isOrphan(one));
+  if (atStake.length === 0) return alone;
+  const deleting =
+    !context.dryRun && atStake.some((one) => one.verdict === "delete" && isDue(one.autoscaler));
+  return judgeBeside(
+    await (deleting ? currentHeirs(canary, context) : recentHeirs(canary, autoscalers, context)),
+  );
 }
 
 /** The grace timers that still count. A spec that came and went unseen may have used any autoscaler. */
@@ -96,13 +106,14 @@ export default defineHandler({
   async reconcile(canary, context) {
     const { cluster, options, now } = context;
     const { autoscalers, known, searchAt } = await findAutoscalers(canary, context);
-    const judged = await judge(autoscalers, canary, cluster);
     const timers = runningTimers(canary, context.state);
-    const since = ({ autoscaler }: Judged): number => timers[autoscaler.metadata.uid] ?? now;
+    const since = ({ metadata }: Autoscaler): number => timers[metadata.uid] ?? now;
+    const dueAt = (autoscaler: Autoscaler): number => since(autoscaler) + options.gracePeriod;
+    const judged = await judge(autoscalers, canary, (autoscaler) => dueAt(autoscaler) <= now, context);
     const doomed = await Promise.all(
       judged
         .filter(({ verdict }) => verdict === "delete")
-        .map(async (one) => ({ action: await deletion(one, cluster), at: since(one) + options.gracePeriod })),
+        .map(async (one) => ({ action: await deletion(one, cluster), at: dueAt(one.autoscaler) })),
     );
     const actions = doomed.filter(({ at }) => at <= now).map(({ action }) => action);
     const notes = judged.flatMap(notesOn);
@@ -116,7 +127,7 @@ export default defineHandler({
         generation: canary.metadata.generation ?? 0,
         known,
         orphanedAt: Object.fromEntries(
-          judged.filter(isOrphan).map((one) => [one.autoscaler.metadata.uid, since(one)]),
+          judged.filter(isOrphan).map((one) => [one.autoscaler.metadata.uid, since(one.autoscaler)]),
         ),
         searchAt,
       },

@@ -8,7 +8,7 @@ import {
   watch,
   z,
 } from "../../api/index.ts";
-import { AUTOSCALER_KINDS, type Autoscaler, type Canary, PRIMARY_SUFFIX, ScaledObject } from "./kinds.ts";
+import { AUTOSCALER_KINDS, type Autoscaler, type Canary, PRIMARY_SUFFIX } from "./kinds.ts";
 import { originOf, owningCanary } from "./origin.ts";
 
 /** Searches are put off to the next multiple of this, so that Canaries edited meanwhile share one list. */
@@ -52,15 +52,22 @@ export function ownedAutoscalers(kind: Kind<Autoscaler>): Watch {
   });
 }
 
-function withoutKeda<T>(fallback: T): (error: unknown) => T {
+export function withoutKeda<T>(fallback: T): (error: unknown) => T {
   return (error) => {
     if (error instanceof KindNotServedError) return fallback;
     throw error;
   };
 }
 
-export function scaledObjectsBeside({ metadata }: Canary, cluster: ClusterReader): Promise<ScaledObject[]> {
-  return cluster.list(ScaledObject, { namespace: metadata.namespace }).catch(withoutKeda([]));
+export async function readAutoscaler<T extends Autoscaler>(
+  cluster: ClusterReader,
+  kind: Kind<T>,
+  namespace: string | undefined,
+  name = "",
+): Promise<T | undefined> {
+  // autoscalerRef is free text, and the API server refuses to look up some of it.
+  if (!/^[a-z0-9][a-z0-9.-]*$/.test(name)) return undefined;
+  return cluster.get(kind, { namespace, name }).catch(withoutKeda(undefined));
 }
 
 async function search(cluster: ClusterReader): Promise<string[]> {
@@ -102,12 +109,9 @@ export async function findAutoscalers(canary: Canary, context: Context<unknown, 
   const ids = new Set([...named, ...lookalike, ...searched, ...(state?.known ?? []), ...(parts ?? [])]);
 
   const read = [...ids].sort().map(async (id) => {
-    // autoscalerRef is free text, and the API server refuses to look up some of it.
-    const [, kindName, name] = /^(\w+)\/([a-z0-9.-]+)$/.exec(id) ?? [];
+    const [, kindName, name] = /^(\w+)\/(.+)$/.exec(id) ?? [];
     const kind = AUTOSCALER_KINDS.find((known) => known.kind === kindName);
-    if (kind === undefined || name === undefined) return [];
-    const key = { namespace: canary.metadata.namespace, name };
-    return (await cluster.get(kind, key).catch(withoutKeda(undefined))) ?? [];
+    return (kind && (await readAutoscaler(cluster, kind, canary.metadata.namespace, name))) ?? [];
   });
   const found = (await Promise.all(read)).flat();
   const owner = ({ metadata }: Autoscaler): string | undefined => owningCanary(metadata)?.name;
