@@ -1,8 +1,6 @@
 import { type Colors, colorsFor, isTerminal, type OutputStream } from "../app/colors.ts";
 import { printable, printableLines } from "../app/printable.ts";
 
-const HOME_AND_CLEAR = "\u001b[H\u001b[J";
-
 export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 
 /**
@@ -43,11 +41,9 @@ export function printLines(lines: readonly Text[]): void {
   process.stdout.write(renderLines(lines, process.stdout));
 }
 
-/** Replaces what the terminal shows. */
-export function redraw(lines: readonly Text[]): void {
-  const room = (process.stdout.rows || Number.POSITIVE_INFINITY) - 1;
-  const shown = lines.length <= room ? lines : [...lines.slice(0, room - 1), dim("... more than fits here")];
-  process.stdout.write(`${HOME_AND_CLEAR}${renderLines(shown, process.stdout)}`);
+/** The columns that the line takes, if no character is wide. */
+export function widthOf(line: Text): number {
+  return render(line).length;
 }
 
 /** One line that is for the person and is no result, on standard error. */
@@ -66,7 +62,7 @@ export function printDocument(document: string): void {
 
 /** Lines with their columns aligned. */
 export function table(rows: readonly (readonly Text[])[]): Text[] {
-  const lengths = rows.map((row) => row.map((cell) => render(cell).length));
+  const lengths = rows.map((row) => row.map(widthOf));
   const widths: number[] = [];
   for (const row of lengths) {
     // A row's last cell is never padded, so a long message there widens nothing.
@@ -112,11 +108,15 @@ export async function withProgress<T>(
   // Its own signal handler exits at once, which would cut short a command that cleans up.
   const handleSignals = process.listenerCount("SIGINT") === 0;
   const spinner = createSpinner({ text: printable(label), handleSignals }).start();
+  // It hides the cursor, which an exit in mid-work would leave hidden.
+  const stop = (): void => void spinner.stop();
+  process.once("exit", stop);
   try {
     return await work((next) => {
       spinner.text = printable(next);
     });
   } finally {
-    spinner.stop();
+    process.off("exit", stop);
+    stop();
   }
 }

@@ -3,7 +3,8 @@ import type { Command } from "commander";
 import { isTerminal } from "../app/colors.ts";
 import { messageOf } from "../kube/errors.ts";
 import { examples, flagsOf, shutdownSignal } from "./common.ts";
-import { dim, notice, printJson, printLines, red, redraw, withProgress } from "./output.ts";
+import { dim, notice, printJson, printLines, red, type Text, withProgress } from "./output.ts";
+import { LiveScreen } from "./screen.ts";
 import { addTargetFlags, type TargetFlags, withOperator } from "./target.ts";
 
 // Each refresh reads every checkpoint, which on AWS is paid for.
@@ -26,18 +27,24 @@ async function showStatus(command: Command): Promise<void> {
     process.stdout.once("error", () => {
       readerLeft = true;
     });
+    const screen = flags.output === "text" && isTerminal(process.stdout) ? new LiveScreen() : undefined;
+    let lines: Text[] = [];
+    screen?.show([dim("Reading the store")]);
     while (!signal.aborted && !readerLeft) {
       try {
         const status = await readStatus(operator);
-        if (flags.output === "json") printJson(status, { compact: true });
-        else if (isTerminal(process.stdout)) redraw(statusLines(status));
-        else printLines([dim(`--- ${new Date(status.at).toISOString()}`), ...statusLines(status)]);
+        lines = statusLines(status);
+        if (screen) screen.show(lines);
+        else if (flags.output === "json") printJson(status, { compact: true });
+        else printLines([dim(`--- ${new Date(status.at).toISOString()}`), ...lines]);
       } catch (error) {
         // An outage is when the next refresh is most wanted.
-        notice(red("error: "), messageOf(error));
+        if (screen) screen.show([[red("Not up to date: "), messageOf(error)], "", ...lines]);
+        else notice(red("error: "), messageOf(error));
       }
       await delay(flags.aws ? REFRESH_MS.aws : REFRESH_MS.local, undefined, { signal }).catch(() => {});
     }
+    screen?.close();
   });
 }
 

@@ -94,7 +94,7 @@ function sampleLines(sample: ObjectSample): Text[] {
 }
 
 function failureLines({ handler, object, message, nextAttemptAt }: Failure, now: number): Text[] {
-  const next = nextAttemptAt === undefined ? "" : `, next attempt ${relativeTime(nextAttemptAt, now)}`;
+  const next = nextAttemptAt === undefined ? "" : `, next attempt due ${relativeTime(nextAttemptAt, now)}`;
   return [[describeObject(object), dim(`  (${handler}${next})`)], ...indent([message], 4)];
 }
 
