@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { LogLevel } from "../app/logger.ts";
 import type { Logger } from "../engine/observer.ts";
@@ -50,13 +51,35 @@ export async function loggerFor({ logLevel }: CommonFlags): Promise<Logger> {
   return createLogger({ level: logLevel });
 }
 
+const shutdown = new AbortController();
+
 /** Aborts on the first SIGINT or SIGTERM, so that the command can finish cleanly. A second exits at once. */
 export function shutdownSignal(): AbortSignal {
-  const controller = new AbortController();
   for (const [signal, exitCode] of Object.entries({ SIGINT: 130, SIGTERM: 143 })) {
-    process.on(signal, () => (controller.signal.aborted ? process.exit(exitCode) : controller.abort()));
+    process.on(signal, () => (shutdown.signal.aborted ? process.exit(exitCode) : shutdown.abort()));
   }
-  return controller.signal;
+  return shutdown.signal;
+}
+
+/** Ctrl-C also kills the process that compiles handlers, and that failure can be heard before the signal. */
+export async function wasInterrupted(): Promise<boolean> {
+  await setImmediate();
+  return shutdown.signal.aborted;
+}
+
+/** For work that comes before anything needs finishing: the first signal ends the command, and quietly. */
+export async function exitingOnShutdown<T>(work: () => Promise<T>): Promise<T> {
+  const exit = (): never => process.exit(0);
+  if (shutdown.signal.aborted) exit();
+  shutdown.signal.addEventListener("abort", exit);
+  try {
+    return await work();
+  } catch (error) {
+    if (await wasInterrupted()) exit();
+    throw error;
+  } finally {
+    shutdown.signal.removeEventListener("abort", exit);
+  }
 }
 
 export function whenAborted(signal: AbortSignal): Promise<void> {

@@ -1,5 +1,14 @@
 import type { Command } from "commander";
-import { addStackFlags, examples, flagsOf, loggerFor, nonEmpty, shutdownSignal } from "./common.ts";
+import { UsageError } from "../kube/errors.ts";
+import {
+  addStackFlags,
+  examples,
+  flagsOf,
+  loggerFor,
+  nonEmpty,
+  shutdownSignal,
+  wasInterrupted,
+} from "./common.ts";
 
 interface Flags {
   readonly stage?: string;
@@ -26,6 +35,8 @@ export function register(program: Command): void {
       const flags = flagsOf<Flags>(command);
       const stop = shutdownSignal();
       const { runReplica } = await import("../app/aws/replica.ts");
-      await runReplica({ ...flags, log: await loggerFor(flags) }, stop);
+      await runReplica({ ...flags, log: await loggerFor(flags) }, stop).catch(async (error: unknown) => {
+        if (!(error instanceof UsageError && (await wasInterrupted()))) throw error;
+      });
     });
 }

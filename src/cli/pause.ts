@@ -1,13 +1,21 @@
 import type { Command } from "commander";
 import { examples, flagsOf, nonEmpty } from "./common.ts";
-import { print, printJson, withProgress } from "./output.ts";
+import { notice, print, printJson, withProgress, yellow } from "./output.ts";
 import { addTargetFlags, type TargetFlags, withOperator } from "./target.ts";
+
+/** A pause needs no handler's code, and is most wanted when that is broken. */
+function onBrokenHandlers({ message }: Error): void {
+  for (const line of message.split("\n")) notice(yellow("warning: "), line);
+}
 
 async function pauseWrites(handler: string | undefined, command: Command): Promise<void> {
   const flags = flagsOf<TargetFlags & { reason?: string }>(command);
   const { pause } = await import("../app/operators/pausing.ts");
-  const pauses = await withOperator(flags, (operator) =>
-    withProgress("Waiting until every worker knows", () => pause(operator, handler, flags.reason)),
+  const pauses = await withOperator(
+    flags,
+    (operator) =>
+      withProgress("Waiting until every worker knows", () => pause(operator, handler, flags.reason)),
+    { onBrokenHandlers },
   );
   if (flags.output === "json") printJson({ pauses });
   else print(`Paused ${handler ?? "every handler"}: no new write starts until "shardloop resume".`);

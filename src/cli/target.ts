@@ -2,12 +2,13 @@ import { type Command, Option } from "commander";
 import type { AwsTarget } from "../app/aws/operator.ts";
 import type { Backend, Operator } from "../app/operators/backend.ts";
 import type { ObjectName } from "../app/operators/names.ts";
+import type { LoadOptions } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
 import type { Overrides } from "../config/settings.ts";
 import type { Settings } from "../engine/settings.ts";
 import { ShardloopError, UsageError } from "../kube/errors.ts";
 import type { KubeconfigCluster } from "../kube/kubeconfig.ts";
-import { type CommonFlags, loggerFor, nonEmpty } from "./common.ts";
+import { type CommonFlags, exitingOnShutdown, loggerFor, nonEmpty } from "./common.ts";
 import { notice, yellow } from "./output.ts";
 
 /** Which installation a command is about. */
@@ -50,13 +51,15 @@ export function addTargetFlags(command: Command): Command {
     });
 }
 
-export async function loadSetup(flags: CommonFlags & Overrides): Promise<Setup> {
-  const [{ loadConfig }, { toSettings }] = await Promise.all([
-    import("../config/load.ts"),
-    import("../config/settings.ts"),
-  ]);
-  const { config, definitions } = await loadConfig(flags.config);
-  return { config, settings: toSettings(config, definitions, flags) };
+export function loadSetup(flags: CommonFlags & Overrides, options?: LoadOptions): Promise<Setup> {
+  return exitingOnShutdown(async () => {
+    const [{ loadConfig }, { toSettings }] = await Promise.all([
+      import("../config/load.ts"),
+      import("../config/settings.ts"),
+    ]);
+    const { config, definitions } = await loadConfig(flags.config, options);
+    return { config, settings: toSettings(config, definitions, flags) };
+  });
 }
 
 export async function connect({ kubeconfig, context }: CommonFlags): Promise<KubeconfigCluster> {
@@ -106,9 +109,9 @@ export async function openBackend(
 export async function withOperator<T>(
   flags: CommonFlags & TargetFlags,
   work: (operator: Operator) => Promise<T>,
-  { create = false, otherwise = "" } = {},
+  { create = false, otherwise = "", ...options }: { create?: boolean; otherwise?: string } & LoadOptions = {},
 ): Promise<T> {
-  const setup = await loadSetup(flags);
+  const setup = await loadSetup(flags, options);
   const backend = await openBackend(flags, setup, create);
   if (backend === undefined) {
     throw new ShardloopError(

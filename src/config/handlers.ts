@@ -5,6 +5,7 @@ import { defineHandler, type Handler } from "../api/handler.ts";
 import { messageOf } from "../kube/errors.ts";
 import { isRecord } from "../kube/objects.ts";
 import { nearest, type Problem } from "./problems.ts";
+import { throwSite, withThrowSites } from "./throw-site.ts";
 
 export const BUILT_IN_HANDLERS = [
   "hpa-cleanup",
@@ -58,14 +59,24 @@ async function loadFromPath(key: string, directory: string): Promise<LoadedHandl
   const module = resolve(directory, key);
   const found = await stat(module).catch(() => undefined);
   if (!found?.isFile()) return [`There is no file ${module}. Give the path from the config's folder`];
-  const { CompileError, importUserModule } = await import("./user-module.ts");
+  const { CompileError, compileUserModule } = await import("./user-module.ts");
+  let files: readonly string[] = [];
   try {
-    const exported = (await importUserModule(module)).default;
+    const compiled = await compileUserModule(module);
+    files = compiled.files;
+    const exported = (await compiled.load()).default;
     const flaw = flawOf(exported);
-    return flaw ? [flaw] : { key, module, builtIn: false, definition: defineHandler(exported as Handler) };
+    if (flaw) return [flaw];
+    return {
+      key,
+      module,
+      builtIn: false,
+      definition: withThrowSites(defineHandler(exported as Handler), files),
+    };
   } catch (error) {
     if (error instanceof CompileError) return error.complaints;
-    return [`The file threw while it was loading: ${messageOf(error)}`];
+    const site = throwSite(error, files);
+    return [`${site ? `${site}: ` : ""}The file threw while it was loading: ${messageOf(error)}`];
   }
 }
 

@@ -19,6 +19,11 @@ export interface LoadedConfig {
   readonly definitions: Definitions;
 }
 
+export interface LoadOptions {
+  /** Given this, a handler that cannot be loaded or has wrong options is left out, rather than refused. */
+  readonly onBrokenHandlers?: (error: ConfigError) => void;
+}
+
 /** `x-*` keys hold anchors, and `$schema` is for editors. */
 function withoutExtensions(root: Record<string, unknown>): Record<string, unknown> {
   return Object.fromEntries(
@@ -38,15 +43,19 @@ function optionProblems({ key, definition }: LoadedHandler, section: unknown): P
 }
 
 /** Reads and checks a config, and loads its handlers. One ConfigError reports every mistake. */
-export async function loadConfig(file: string): Promise<LoadedConfig> {
+export async function loadConfig(
+  file: string,
+  { onBrokenHandlers }: LoadOptions = {},
+): Promise<LoadedConfig> {
   const document = parseConfigText(file, await readConfigText(file));
-  const refuse = (problems: readonly Problem[]): never => {
-    const located = problems.map((problem) => ({ position: document.locate(problem.path), ...problem }));
-    throw new ConfigError(file, located);
-  };
+  const refusal = (problems: readonly Problem[]): ConfigError =>
+    new ConfigError(
+      file,
+      problems.map((problem) => ({ position: document.locate(problem.path), ...problem })),
+    );
   const root = document.value ?? {};
   if (!isRecord(root)) {
-    return refuse([
+    throw refusal([
       { path: [], message: 'A config is keys with values. Start with "handlers: { hpa-cleanup: {} }"' },
     ]);
   }
@@ -59,13 +68,24 @@ export async function loadConfig(file: string): Promise<LoadedConfig> {
     Object.keys(sections).slice(0, MAX_HANDLERS),
     dirname(path),
   );
-  const problems = [
-    ...document.problems,
-    ...mistakes,
+  const general = [...document.problems, ...mistakes];
+  const broken = [
     ...unloaded,
     ...handlers.flatMap((handler) => optionProblems(handler, sections[handler.key])),
   ];
-  if (config === undefined || problems.length > 0) return refuse(problems);
-  const definitions = Object.fromEntries(handlers.map(({ key, definition }) => [key, definition]));
-  return { path, raw, config, handlers, definitions };
+  if (config === undefined || general.length > 0) throw refusal([...general, ...broken]);
+  if (broken.length > 0) {
+    if (onBrokenHandlers === undefined) throw refusal(broken);
+    onBrokenHandlers(refusal(broken));
+  }
+  const sound = handlers.filter(({ key }) => !broken.some((problem) => problem.path[1] === key));
+  const definitions = Object.fromEntries(sound.map(({ key, definition }) => [key, definition]));
+  const kept = Object.entries(config.handlers).filter(([key]) => Object.hasOwn(definitions, key));
+  return {
+    path,
+    raw,
+    config: { ...config, handlers: Object.fromEntries(kept) },
+    handlers: sound,
+    definitions,
+  };
 }

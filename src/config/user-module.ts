@@ -1,10 +1,12 @@
 import { readFile } from "node:fs/promises";
-import { isBuiltin } from "node:module";
-import { dirname, extname, relative } from "node:path";
-import { pathToFileURL } from "node:url";
+import { isBuiltin, type SourceMapPayload } from "node:module";
+import { dirname, extname, isAbsolute } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { build, type Message, type Plugin, transform } from "esbuild";
 import * as api from "../api/index.ts";
+import { messageOf } from "../kube/errors.ts";
 import { isRecord } from "../kube/objects.ts";
+import { mapStackTraces } from "./stack-traces.ts";
 
 const API_KEY = "shardloop.api";
 const PACKAGE_ROOT = /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/]+/;
@@ -55,9 +57,12 @@ const ownLocation: Plugin = {
       };
       const loader = extname(path).endsWith("ts") ? "ts" : "js";
       // The bundler reports a syntax error itself, with its place.
-      const result = await transform(source, { loader, define, sourcefile: path, sourcemap: "inline" }).catch(
-        () => {},
-      );
+      const result = await transform(source, {
+        loader,
+        define,
+        sourcefile: pathToFileURL(path).href,
+        sourcemap: "inline",
+      }).catch(() => {});
       return result ? { contents: result.code } : undefined;
     });
   },
@@ -81,14 +86,25 @@ export class CompileError extends Error {
   }
 }
 
-/** Imports a TypeScript or JavaScript file, without writing anything to disk. */
-export async function importUserModule(path: string): Promise<Record<string, unknown>> {
-  const url = JSON.stringify(pathToFileURL(path).href);
+export interface UserModule {
+  /** The absolute paths of the user's own files in it. */
+  readonly files: readonly string[];
+  /** Runs it. Stack traces then point into those files. */
+  load(): Promise<Record<string, unknown>>;
+}
+
+/** Compiles a TypeScript or JavaScript file, without writing anything to disk. */
+export async function compileUserModule(path: string): Promise<UserModule> {
+  const url = pathToFileURL(path).href;
   const { outputFiles } = await build({
     entryPoints: [path],
     absWorkingDir: process.cwd(),
     bundle: true,
     write: false,
+    // Only the base of the paths in the source map.
+    outfile: `${path}.compiled.js`,
+    sourcemap: "external",
+    sourcesContent: false,
     format: "esm",
     platform: "node",
     target: `node${process.versions.node}`,
@@ -96,15 +112,28 @@ export async function importUserModule(path: string): Promise<Record<string, unk
     conditions: [],
     logLevel: "silent",
     banner: {
-      js: `import { createRequire as __createRequire } from "node:module"; const require = __createRequire(${url});`,
+      js: `import { createRequire as __createRequire } from "node:module"; const require = __createRequire(${JSON.stringify(url)});`,
     },
     plugins: [runningCopy, installedPackages, ownLocation],
   }).catch((error: unknown) => {
-    throw isRecord(error) && Array.isArray(error.errors)
-      ? new CompileError(error.errors.map(describe))
-      : error;
+    throw new CompileError(
+      isRecord(error) && Array.isArray(error.errors)
+        ? error.errors.map(describe)
+        : [`The compiler, esbuild, stopped: ${messageOf(error)}. Run the command again`],
+    );
   });
-  // Without a name, every frame of a stack trace would quote the whole data URL.
-  const code = `${outputFiles[0]?.text}\n//# sourceURL=compiled:${encodeURI(relative(process.cwd(), path))}`;
-  return import(`data:text/javascript;base64,${Buffer.from(code).toString("base64")}`);
+  const output = (suffix: string): string =>
+    outputFiles.find((file) => file.path.endsWith(suffix))?.text ?? "";
+  const map: SourceMapPayload = JSON.parse(output(".js.map"));
+  const sources = map.sources.map((source) => {
+    const location = new URL(source, url);
+    return location.protocol === "file:" ? fileURLToPath(location) : source;
+  });
+  const code = `${output(".js")}\n//# sourceURL=${mapStackTraces({ ...map, sources })}`;
+  return {
+    files: sources.filter(
+      (file) => isAbsolute(file) && PACKAGE_ROOT.exec(file)?.[0] === PACKAGE_ROOT.exec(path)?.[0],
+    ),
+    load: () => import(`data:text/javascript;base64,${Buffer.from(code).toString("base64")}`),
+  };
 }

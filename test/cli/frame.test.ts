@@ -123,6 +123,17 @@ describe("the process", () => {
     expect(readdirSync(cwd)).not.toContain("typo");
   });
 
+  it("ends quietly at a signal while a handler loads", async () => {
+    writeFileSync(join(cwd, "slow.yaml"), "handlers: { ./slow.ts: {} }");
+    writeFileSync(
+      join(cwd, "slow.ts"),
+      'console.log("loading"); await new Promise(() => setInterval(() => {}, 1e6));',
+    );
+    const cli = spawnCli(["run", "--config", "slow.yaml"], { cwd });
+    await expect.poll(() => cli.stdout).toContain("loading");
+    expect(await cli.stop("SIGINT")).toMatchObject({ code: 0, stderr: "" });
+  });
+
   it("is quiet when its reader has left", async () => {
     const cli = spawnCli(["--help"]);
     cli.child.stdout!.destroy();

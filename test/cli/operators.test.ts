@@ -1,6 +1,7 @@
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { SendMessageCommand } from "@aws-sdk/client-sqs";
-import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest";
 import { parse } from "yaml";
 import { ConfigMap, Secret, Service, ServiceAccount } from "../../src/api/index.ts";
 import { openAws } from "../../src/app/aws/operator.ts";
@@ -16,8 +17,9 @@ import { toSettings } from "../../src/config/settings.ts";
 import { type Clock, systemClock } from "../../src/engine/clock.ts";
 import { newRequest } from "../../src/engine/engine.ts";
 import { silentLogger } from "../../src/engine/observer.ts";
+import { readCheckpoint } from "../../src/engine/records/checkpoint.ts";
 import { packManifest, saveDeletion } from "../../src/engine/records/deletions.ts";
-import { PAUSE_CACHE_MS } from "../../src/engine/records/pause.ts";
+import { PAUSE_CACHE_MS, pauseOf, readPauses } from "../../src/engine/records/pause.ts";
 import { takeSlot } from "../../src/engine/records/slots.ts";
 import { refOf } from "../../src/engine/routing.ts";
 import { Worker } from "../../src/engine/worker/worker.ts";
@@ -32,8 +34,12 @@ import {
   HOSTILE,
   HOSTILE_ESCAPED,
   type Project,
+  thrownIn,
   unprintableIn,
 } from "./project.ts";
+
+// A test here starts up to nine processes, each slow on a busy machine. The deadline only catches a hang.
+vi.setConfig({ testTimeout: 400_000 });
 
 let plane: ControlPlane;
 beforeAll(async () => {
@@ -94,6 +100,19 @@ it("pauses and resumes a running engine, and reconciles on request", async () =>
   await expect.poll(() => plane.cluster.get(Service, metadata)).toBeUndefined();
 });
 
+it("pauses although a handler's file no longer compiles", async () => {
+  const project = await aProject(plane);
+  const { store } = await operatorOf(project);
+  writeFileSync(join(project.cwd, "shardloop.yaml"), "handlers: { ./broken.ts: {} }");
+  writeFileSync(join(project.cwd, "broken.ts"), "const = 1;");
+
+  expect(await project.cli(["pause"])).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/^warning: .*broken\.ts:1:7/),
+  });
+  expect(pauseOf(await readPauses(store), "chores")).toBeDefined();
+});
+
 it("resumes one handler out of a pause of all, and a released one only by name", async () => {
   const project = await aProject(plane, { handlers: { [CHORES]: {}, [GUARD]: {} } });
   const operator = await operatorOf(project, undefined, hurried);
@@ -148,7 +167,8 @@ it("restores a deleted object so that a running engine leaves it, without an own
     spec: (original as Service).spec,
   });
   await plane.cluster.patch(ConfigMap, owner.metadata, { data: { text: "changed" } });
-  const lastDecision = async () => (await project.json(["explain", name])).accounts[0].last.entries;
+  const { store } = await operatorOf(project);
+  const lastDecision = async () => (await readCheckpoint(store, "chores", refOf(owner)))?.last?.entries;
   await expect
     .poll(lastDecision)
     .toMatchObject([{ type: "keep", reason: expect.stringContaining("shardloop.dev/paused") }]);
@@ -325,7 +345,11 @@ it("does the same for a stack on AWS", async () => {
   expect(released).toMatchObject({ released: [{ name: "b" }], left: [] });
   expect(await project.markOf("b")).toBeUndefined();
   expect((await plane.cluster.get(Service, service.metadata))?.metadata.annotations).toEqual(PAUSED);
-  expect(await aws("resume", "chores")).toEqual({ resumed: ["chores"], pauses: {}, requested: 0 });
+  expect(await resume({ ...operator, clock: hurried }, "chores")).toEqual({
+    resumed: ["chores"],
+    pauses: {},
+    requested: 0,
+  });
 });
 
 it("reports on a running engine as it was started, also while the API server is down", async () => {
@@ -341,6 +365,7 @@ it("reports on a running engine as it was started, also while the API server is 
   await project.run(["--dry-run", "--watch-label-selector", "!theirs"]);
   const explain = (name: string) => project.json(["explain", `cm/${name}`, "-n", project.namespace]);
 
+  const message = `${thrownIn(project.cwd)}: ${HOSTILE}`;
   const watching = project.spawn(["status", "--watch", "-o", "json"]);
   const latest = () => JSON.parse(watching.stdout.split("\n").at(-2) ?? "{}");
   await expect.poll(latest).toMatchObject({
@@ -352,13 +377,13 @@ it("reports on a running engine as it was started, also while the API server is 
     ],
     watches: [{ resource: "configmaps", state: "watching" }],
     unsharded: { count: 1, examples: [{ object: { name: "lost" } }] },
-    failures: { count: 1, examples: [{ message: HOSTILE }] },
+    failures: { count: 1, examples: [{ message }] },
   });
   const [failing, others] = await Promise.all([explain("failing"), explain("others")]);
   expect([failing, others].map(codesOf)).toEqual([["observe-mode", "failing"], ["not-selected"]]);
   expect(failing.accounts[0]).toMatchObject({
     shard: { name: "a", why: 'it has shard=a, which matches "shard=a"' },
-    lastError: { message: HOSTILE },
+    lastError: { message },
     history: [{ outcome: "failed", causes: ["listed"], durationMs: expect.any(Number) }],
   });
   expect(await project.markOf("fine")).toBeUndefined();

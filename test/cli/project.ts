@@ -1,5 +1,5 @@
-import { mkdtempSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { mkdtempSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { join, relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect } from "vitest";
 import { ConfigMap } from "../../src/api/index.ts";
@@ -8,6 +8,12 @@ import { type CliOptions, runCli, spawnCli } from "../support/cli.ts";
 
 export const CHORES = join(import.meta.dirname, "fixtures", "chores.ts");
 export const GUARD = join(import.meta.dirname, "fixtures", "guard.ts");
+
+/** The place where the chore `fail` throws, as a command in that folder names it. */
+export function thrownIn(cwd: string): string {
+  const before = readFileSync(CHORES, "utf8").split("new Error(")[0]!.split("\n");
+  return `${relative(realpathSync(cwd), CHORES)}:${before.length}:${before.at(-1)!.length + 1}`;
+}
 
 /** Would retitle a terminal, clear it, forge a line and reverse the rest. */
 export const HOSTILE = "a\u001b]0;owned\u0007\u009b2J\nforged\u202eb";

@@ -10,6 +10,7 @@ import {
   HOSTILE_ESCAPED,
   importsIn,
   LOG_IMPORTS,
+  thrownIn,
 } from "./project.ts";
 
 let plane: ControlPlane;
@@ -75,7 +76,7 @@ Warnings
 
 Failures
   x ConfigMap/ns/c  (chores)
-      boom
+      ${thrownIn(project.cwd)}: boom
 
 Plan: 3 changes now, 1 after a wait, 1 kept, 3 warnings, 1 failure. Checked 7 objects.
 `);

@@ -1,5 +1,7 @@
-import { realpathSync } from "node:fs";
+import { execFile } from "node:child_process";
+import { realpathSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { describe, expect, it } from "vitest";
 import { ConfigMap, TerminalError } from "../../src/api/index.ts";
 import { loadConfig } from "../../src/config/load.ts";
@@ -49,6 +51,39 @@ describe("a handler named by path", () => {
       lib,
       3,
       true,
+    ]);
+  });
+
+  it("says where it threw, in the message and in the stack", async () => {
+    const path = project("handlers: { ./h.ts: {} }", {
+      "h.ts": `import { parse } from "./lib/a b.ts";\n${handler(
+        `async release() { await 1; parse(); }, concerns: () => parse(),
+        finalizer: { name: "a.b/c", finalize() { throw "text"; } }`,
+      )}`,
+      "lib/a b.ts": "type Gone = 1;\n\nexport const parse = (): Gone =>\n  JSON.parse(import.meta.url);",
+    });
+    const folder = realpathSync(dirname(path));
+    writeFileSync(join(folder, "boom.yaml"), "handlers: { ./boom.ts: {} }");
+    writeFileSync(join(folder, "boom.ts"), 'type Gone = 1;\nthrow new Error("boom");');
+    // In a process of its own, since the test runner has its own way to format a stack.
+    const script = `
+      import { loadConfig } from "${new URL("../../dist/src/config/load.js", import.meta.url)}";
+      const { release, concerns, finalizer } = (await loadConfig("c.yaml")).handlers[0].definition;
+      const calls = [release, concerns, finalizer.finalize, () => loadConfig("boom.yaml")];
+      const errors = await Promise.all(calls.map((call) => Promise.resolve().then(call).catch((error) => error)));
+      console.log(JSON.stringify([errors[0].stack, ...errors.map((error) => error.message ?? error)]));`;
+
+    const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script], {
+      cwd: folder,
+    });
+
+    const located = expect.stringMatching(/^lib\/a b\.ts:4:8: Unexpected token/);
+    expect(JSON.parse(stdout)).toEqual([
+      expect.stringContaining(`${folder}/h.ts:3:`),
+      located,
+      located,
+      "text",
+      expect.stringContaining(": boom.ts:2:7: The file threw while it was loading: boom"),
     ]);
   });
 

@@ -1,0 +1,52 @@
+import { relative } from "node:path";
+import type { Handler } from "../api/handler.ts";
+import { messageOf, ShardloopError } from "../kube/errors.ts";
+
+/** The innermost place in the error's stack that is in one of the files, as `file:line:column`. */
+export function throwSite(error: unknown, files: readonly string[]): string | undefined {
+  if (!(error instanceof Error)) return undefined;
+  // The message may quote another stack.
+  const frames = (error.stack ?? "").replace(error.message, "").split("\n");
+  for (const frame of frames) {
+    const [, start = "", position] = /^\s+at (.*):(\d+:\d+)\)?$/.exec(frame) ?? [];
+    const file = files.find((path) => start.endsWith(path));
+    if (file !== undefined) return `${relative(process.cwd(), file)}:${position}`;
+  }
+  return undefined;
+}
+
+function locating<Args extends unknown[]>(
+  call: (...args: Args) => unknown,
+  files: readonly string[],
+): (...args: Args) => unknown {
+  const rethrow = (error: unknown): never => {
+    // The engine acts on the class of its own errors, and they name their cause already.
+    const site = error instanceof ShardloopError ? undefined : throwSite(error, files);
+    if (site === undefined) throw error;
+    const located = new Error(`${site}: ${messageOf(error)}`, { cause: error });
+    throw Object.assign(located, { stack: (error as Error).stack });
+  };
+  return (...args) => {
+    try {
+      const result = call(...args);
+      return result instanceof Promise ? result.catch(rethrow) : result;
+    } catch (error) {
+      return rethrow(error);
+    }
+  };
+}
+
+function withLocatingMethods<T extends object>(original: T, files: readonly string[]): T {
+  const copy: T = Object.create(Object.getPrototypeOf(original));
+  const entries = Object.entries(original).map(([key, value]) => [
+    key,
+    typeof value === "function" ? locating(value.bind(original), files) : value,
+  ]);
+  return Object.assign(copy, Object.fromEntries(entries));
+}
+
+/** The same handler, but what its functions throw starts with the place, for `explain`, `plan` and the log. */
+export function withThrowSites(handler: Handler, files: readonly string[]): Handler {
+  const finalizer = handler.finalizer && { finalizer: withLocatingMethods(handler.finalizer, files) };
+  return Object.assign(withLocatingMethods(handler, files), finalizer);
+}
