@@ -65,12 +65,14 @@ function shellWord(word: string): string {
 function explainAccess(write: Write, { kubeconfig, config, flags, env }: Access): void {
   write();
   write("The sandbox stays up, with shardloop running in it. In another terminal:");
-  for (const [name, value] of Object.entries({ KUBECONFIG: kubeconfig, SHARDLOOP_CONFIG: config, ...env })) {
+  for (const [name, value] of Object.entries({ KUBECONFIG: kubeconfig, ...env })) {
     write(`  export ${name}=${shellWord(value)}`);
   }
   write("  kubectl get canaries,hpa --all-namespaces");
-  write("  npx shardloop plan");
-  write(`  npx shardloop ${["status", ...flags].map(shellWord).join(" ")}`);
+  for (const words of [["plan"], ["status", ...flags]]) {
+    write(`  npx shardloop ${[...words, "--config", config].map(shellWord).join(" ")}`);
+  }
+  write("Without --config, plan and run try your own shardloop.yaml on it.");
   write(`To stop it and delete everything, press Ctrl-C here or run: kill ${process.pid}`);
 }
 
