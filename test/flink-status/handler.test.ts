@@ -46,7 +46,7 @@ const asOperator = (t: Scenario, status: object) =>
 
 it("by default shows the count, polls, looks at once when a TaskManager changes, and writes nothing", async () => {
   const flink = await startFlink({ web: 3 });
-  await runScenario(plane, { handler, options: flink.options }, async (t) => {
+  await runScenario(plane, { handler, options: { ...flink.options, interval: "1h" } }, async (t) => {
     await t.apply([
       aDeployment("web", APPLICATION),
       aDeployment("late", { status: { jobManagerDeploymentStatus: "DEPLOYING" } }),
@@ -57,7 +57,7 @@ it("by default shows the count, polls, looks at once when a TaskManager changes,
     ]);
     await t.settle();
     flink.answers.web = 4;
-    await t.advance("30s");
+    await t.advance("1h");
     expect(t.reconciles.at(-1)?.gauges).toEqual({ flink_up: 1, flink_taskmanagers: 4 });
 
     const before = t.reconciles.length;
@@ -246,7 +246,7 @@ describe("a JobManager that hangs", () => {
     const flink = await startFlink({ web: timeoutsByHand().stuck });
     await runScenario(
       plane,
-      { handler, options: { ...flink.options, timeout, interval: "1h" } },
+      { handler, options: { ...flink.options, timeout, interval: "10m" } },
       async (t) => {
         await t.apply(aDeployment());
         await t.settle();
@@ -259,7 +259,7 @@ describe("a JobManager that hangs", () => {
         ]);
 
         await t.restart({ options: { ...flink.options, timeout, interval: "1m" } });
-        await t.advance("2h");
+        await t.advance("30m");
         flink.requests.length = 0;
         await t.advance("11m");
         expect(flink.requests.length).toBeOneOf([2, 3]);
