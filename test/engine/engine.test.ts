@@ -154,6 +154,46 @@ describe("failures", () => {
     });
   });
 
+  it("reads again when another worker gets in between its read and its claim", async () => {
+    const t = await workbench(plane);
+    const seen: unknown[] = [];
+    const witness = handler((map) => {
+      seen.push(map.data?.value);
+      return {};
+    });
+    const read = gate();
+    let rival: (() => Promise<void>) | undefined;
+    const noting = withCall("get", async (real, ...args) => {
+      const object = await real(...args);
+      if (object?.data?.value === "outdated") read.open();
+      return object;
+    });
+    const intercept = (engine: Engine): Engine => {
+      const store = {} as any;
+      for (const call of ["get", "list", "delete"] as const)
+        store[call] = engine.store[call].bind(engine.store);
+      store.put = async (key: any, write: any) => {
+        if (write.value.claim !== undefined && rival !== undefined) {
+          await rival();
+          await engine.store.put(key, { value: (await engine.store.get(key))!.value, revision: "rival" });
+        }
+        return engine.store.put(key, write);
+      };
+      return { ...noting.intercept(engine), store };
+    };
+    await t.start(witness, {}, { intercept });
+    await t.put("web", {}, { value: "first" });
+    await expect.poll(() => seen.length === 1 && t.local.backlog() === 0).toBe(true);
+    rival = async () => {
+      rival = undefined;
+      await read.opened;
+      await t.put("web", {}, { value: "current" });
+    };
+    await t.put("web", {}, { value: "outdated" });
+    await expect.poll(() => seen).toContain("current");
+    expect(seen).not.toContain("outdated");
+  });
+
   it("gives back a slot whose write is refused", async () => {
     const t = await workbench(plane);
     await t.put("denied");

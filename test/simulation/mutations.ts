@@ -26,7 +26,7 @@ export const mutations: Mutation[] = [
     "boundedParts([...a, ...b])",
     "boundedParts(b)",
     /^convergence/,
-    24,
+    63,
   ),
   edit(
     "2: a change of mapping skips the old target",
@@ -48,6 +48,7 @@ export const mutations: Mutation[] = [
     "!(await this.#outbox.delivered())",
     "false",
     /^cursor/,
+    25,
   ),
   edit(
     "3: starting afresh requests nothing",
@@ -69,7 +70,7 @@ export const mutations: Mutation[] = [
     "mergeWork(checkpoint.pending, work)",
     "checkpoint.pending",
     /^(convergence|timers)/,
-    32,
+    101,
   ),
   edit(
     "4: a failure clears what was taken",
@@ -77,6 +78,7 @@ export const mutations: Mutation[] = [
     "mergeWork(checkpoint.taken, ",
     "mergeWork(checkpoint.taken && { ...checkpoint.taken, parts: [] }, ",
     /^convergence/,
+    18,
   ),
   edit(
     "5: stale timers live on",
@@ -112,6 +114,7 @@ export const mutations: Mutation[] = [
     "preconditions = { uid, resourceVersion }",
     "preconditions = {}",
     /^(deletion|manifest|shard)/,
+    20,
   ),
   edit(
     "7: writes go on past the deadline",
@@ -119,7 +122,7 @@ export const mutations: Mutation[] = [
     "deadline.check();",
     "",
     /^claim/,
-    20,
+    90,
   ),
   edit(
     "7: a lost claim is not requested again",
@@ -127,7 +130,7 @@ export const mutations: Mutation[] = [
     'publish([newRequest(engine, address, "lost-claim")])',
     "publish([])",
     /^convergence/,
-    357,
+    464,
   ),
   edit(
     "8: resync skips known objects",
@@ -135,7 +138,7 @@ export const mutations: Mutation[] = [
     "!awaitsRetry &&",
     "false &&",
     /^convergence/,
-    135,
+    146,
   ),
   edit(
     "8: resync skips unannounced objects",
@@ -151,7 +154,7 @@ export const mutations: Mutation[] = [
     "if (!granted)",
     "if (false)",
     /^budget/,
-    68,
+    93,
   ),
   edit(
     "9: no manifest is saved first",

@@ -51,6 +51,8 @@ export interface PassInputs {
   readonly address: Address;
   /** As claimed. */
   readonly checkpoint: Checkpoint;
+  /** A read that began while the claim was being stored. Undefined if it failed or found nothing. */
+  readonly earlyRead?: Promise<KubeObject | undefined>;
 }
 
 export function memoryOf(checkpoint: Checkpoint | undefined, uid: string | undefined): Memory {
@@ -67,10 +69,12 @@ export class Pass {
   #memory: Memory;
   #decision: Decision | undefined;
   #stepsDone = 0;
+  #earlyRead: PassInputs["earlyRead"];
 
   constructor(inputs: PassInputs) {
     const { engine, handler, address } = inputs;
     this.#inputs = inputs;
+    this.#earlyRead = inputs.earlyRead;
     this.#slot = new Slot(engine, handler, address, (waiters) =>
       engine.bus.publish(
         waiters.map((waiter) =>
@@ -129,8 +133,10 @@ export class Pass {
 
   async #read(calls: ClusterCalls): Promise<KubeObject | undefined> {
     const { kind, address, checkpoint } = this.#inputs;
+    const early = this.#earlyRead;
+    this.#earlyRead = undefined;
     try {
-      return await calls.get(kind, address.object);
+      return (await early) ?? (await calls.get(kind, address.object));
     } catch (error) {
       if (error instanceof KindNotServedError && checkpoint.attempts >= ATTEMPTS_BEFORE_KIND_IS_GONE)
         return undefined;

@@ -1,10 +1,12 @@
-import { describeObject, mergeKey, mergeRequests } from "../../../events/request.ts";
+import { describeObject, mergeKey, mergeRequests, type ObjectRef } from "../../../events/request.ts";
+import type { Kind } from "../../api/kind.ts";
 import { messageOf } from "../../kube/errors.ts";
 import type { Delivery, DeliveryOutcome } from "../bus.ts";
 import { backoff, sleep } from "../clock.ts";
+import { withDeadline } from "../deadline.ts";
 import { SharedReads } from "../decision/shared-reads.ts";
 import { type Engine, newRequest, wakeWhenDue } from "../engine.ts";
-import { RateLimit } from "../rate-limit.ts";
+import { limitedCalls, RateLimit } from "../rate-limit.ts";
 import { type Checkpoint, checkpointKey, type Summary } from "../records/checkpoint.ts";
 import { type Change, type Revised, type Updated, updateRecord } from "../records/record.ts";
 import { handlerNamed, ownKindOf } from "../routing.ts";
@@ -26,7 +28,10 @@ export interface BatchOptions {
   readonly deadline?: number;
 }
 
-type Job = Omit<PassInputs, "checkpoint"> & { readonly claimant: Claimant; readonly hops: number };
+type Job = Omit<PassInputs, "checkpoint" | "earlyRead"> & {
+  readonly claimant: Claimant;
+  readonly hops: number;
+};
 
 /** Reconciles one shard's requests. Correctness depends on nothing that it keeps between batches. */
 export class Worker {
@@ -121,9 +126,14 @@ export class Worker {
         resyncPeriodMs: settings.resyncPeriodMs,
       };
       const key = checkpointKey(request.handler, request.object);
-      const { result, stored } = await updateRecord(engine, key, (current) =>
-        admit(current, delivery, claimant, alone),
-      );
+      let earlyRead: PassInputs["earlyRead"];
+      const { result, stored } = await updateRecord(engine, key, (current) => {
+        const change = admit(current, delivery, claimant, alone);
+        // If this write succeeds, nobody has held the claim or left a request since `current` was read.
+        const isClaiming = current !== undefined && change.write && change.result === "claimed";
+        earlyRead = isClaiming ? this.#readEarly(kind, request.object, timeoutMs) : undefined;
+        return change;
+      });
       if (result === "isolate") return result;
       if (result === "wake-later" && stored) await wakeWhenDue(engine, stored.value, this.#shard);
       if (result === "claimed" && stored) {
@@ -133,6 +143,7 @@ export class Worker {
           { ...tools, handler, kind, address, claimant, hops: request.hops ?? 0 },
           stored,
           deadline,
+          earlyRead,
         );
       }
       return "done";
@@ -143,6 +154,13 @@ export class Worker {
       );
       return "retry";
     }
+  }
+
+  #readEarly(kind: Kind, object: ObjectRef, timeoutMs: number): PassInputs["earlyRead"] {
+    const { clock, cluster } = this.#engine;
+    return withDeadline(clock, clock.now() + timeoutMs, (deadline) =>
+      limitedCalls(cluster, this.#rateLimit, deadline).get(kind, object),
+    ).catch(() => undefined);
   }
 
   /** For the calls whose failure no redelivery makes good, or only after the claim has expired. */
@@ -161,7 +179,12 @@ export class Worker {
   }
 
   /** Reconciles until nothing is pending, then gives up the claim and sets off whatever comes next. */
-  async #hold(job: Job, claimed: Revised<Checkpoint>, deadline: number | undefined): Promise<void> {
+  async #hold(
+    job: Job,
+    claimed: Revised<Checkpoint>,
+    deadline: number | undefined,
+    earlyRead: PassInputs["earlyRead"],
+  ): Promise<void> {
     const { engine, address, claimant, hops } = job;
     const key = checkpointKey(address.handler, address.object);
     let held: Revised<Checkpoint> | undefined = claimed;
@@ -170,7 +193,11 @@ export class Worker {
       const checkpoint = known.value;
       const startedAt = engine.clock.now();
       engine.observer.reconcileStarted?.(address.handler, address.shard);
-      const result = await new Pass({ ...job, checkpoint }).run(held.value.claim.expiresAt - CLAIM_MARGIN_MS);
+      const result = await new Pass({
+        ...job,
+        checkpoint,
+        earlyRead: passes === 1 ? earlyRead : undefined,
+      }).run(held.value.claim.expiresAt - CLAIM_MARGIN_MS);
       const summary = await reportPass(engine, address, checkpoint, result, startedAt);
       const timeoutMs =
         passes < MAX_PASSES && result.outcome !== "moved" ? this.#timeFor(deadline) : undefined;
