@@ -23,7 +23,7 @@ export function register(program: Command): void {
       "Runs the forwarder alone, in place of the forward function. Of several replicas one holds the lease, " +
         "and the others stand by with a current index. It only reads the cluster.",
     )
-    .option("--metrics-addr <host:port>", "serve /metrics, /healthz and /readyz here", nonEmpty)
+    .option("--metrics-addr <host:port>", "serve /metrics, /healthz, /livez and /readyz here", nonEmpty)
     .addHelpText(
       "after",
       examples(

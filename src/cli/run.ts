@@ -73,7 +73,11 @@ export function register(program: Command): void {
     .addOption(stateDirOption())
     .addOption(watchSelectorOption())
     .option("--dry-run", "observe mode for every handler: report, and write nothing to the cluster")
-    .option("--metrics-addr <host:port>", "serve /metrics, /healthz and /readyz (default: off)", nonEmpty)
+    .option(
+      "--metrics-addr <host:port>",
+      "serve /metrics, /healthz, /livez and /readyz (default: off)",
+      nonEmpty,
+    )
     .addHelpText(
       "after",
       examples(
