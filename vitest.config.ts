@@ -20,11 +20,15 @@ export default defineConfig({
     // Deadlines only catch hangs: no test measures speed.
     testTimeout: 120_000,
     hookTimeout: 180_000,
-    expect: { poll: { timeout: 60_000, interval: 50 } },
+    expect: { poll: { timeout: 60_000, interval: 100 } },
     // Most tests wait on a server, so more files than cores can run at once.
     maxWorkers: 3,
+    // Loading the source and the AWS SDK again for each file would take a tenth of the run.
+    isolate: false,
     sequence: { sequencer: SlowFirst },
     env: {
+      // Tests call loopback only, and each Node process would spend 0.1 s on loading these.
+      NODE_EXTRA_CA_CERTS: "",
       AWS_EC2_METADATA_DISABLED: "true",
       AWS_ACCESS_KEY_ID: "testing",
       AWS_SECRET_ACCESS_KEY: "testing",

@@ -8,6 +8,8 @@ import { setTimeout as delay } from "node:timers/promises";
 import { messageOf, ShardloopError } from "../kube/errors.ts";
 
 const READY_TIMEOUT_MS = 150_000;
+/** Each try costs a TLS handshake, which the starting server pays for too. */
+const READY_POLL_MS = 150;
 const LOG_TAIL_LINES = 12;
 
 // Each line that it reads lists the process groups still running. Its input closes however its parent
@@ -92,7 +94,7 @@ export class ServerGroup {
       const dead = [...this.#wanted].find(({ child }) => !isAlive(child));
       if (dead) throw new ShardloopError("SERVER_FAILED", `${dead.name} exited.\n${logTail(dead)}`);
       if (ready) return;
-      await delay(50);
+      await delay(READY_POLL_MS);
     }
     const logs = [...this.#wanted].map(logTail).join("\n");
     throw new ShardloopError("SERVER_TIMEOUT", `Gave up waiting for ${what}.${lastError}\n${logs}`);

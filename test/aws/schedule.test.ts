@@ -1,5 +1,5 @@
 // The forward function's own code, on a virtual clock, invoked as the template says.
-import { describe, expect, it } from "vitest";
+import { afterAll, describe, expect, it } from "vitest";
 import { functionDefinition, stackFunctions } from "../../infra/template/functions.ts";
 import { reportCapacity } from "../../src/app/aws/capacity.ts";
 import { forwardOnSchedule } from "../../src/app/aws/forward.ts";
@@ -8,11 +8,13 @@ import { configSchema } from "../../src/config/schema.ts";
 import { toSettings } from "../../src/config/settings.ts";
 import { silentLogger } from "../../src/engine/observer.ts";
 import { MemoryStore } from "../../src/testing/memory-store.ts";
-import { install } from "../infra/support.ts";
+import { install, removeDirectories } from "../infra/support.ts";
 import { ApiServer } from "../simulation/api-server.ts";
 import { ledgers } from "../simulation/handler.ts";
 import { Process } from "../simulation/process.ts";
 import { World } from "../simulation/world.ts";
+
+afterAll(removeDirectories);
 
 const CALM = { crash: 0, pause: 0, throttle: 0, lostReply: 0, slow: 0, duplicate: 0, drop: 0, skewMs: 0 };
 const MINUTE = 60_000;

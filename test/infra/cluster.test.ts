@@ -9,7 +9,9 @@ import { startLocal } from "../../src/app/local.ts";
 import type { ReconcileReport } from "../../src/engine/observer.ts";
 import { connectKubeconfig } from "../../src/kube/kubeconfig.ts";
 import { type AuditEvent, type ControlPlane, startControlPlane } from "../../src/testing/control-plane.ts";
-import { install, newDirectory, OIDC } from "./support.ts";
+import { install, newDirectory, OIDC, removeDirectories } from "./support.ts";
+
+afterAll(removeDirectories);
 
 const example = (path: string): URL => new URL(`../../examples/${path}`, import.meta.url);
 const optionsIn = (path: string): object => parse(readFileSync(example(path), "utf8")).handlers;

@@ -1,7 +1,9 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the variables of osls and CloudFormation
-import { describe, expect, it } from "vitest";
+import { afterAll, describe, expect, it } from "vitest";
 import { awsSchema, stackTarget } from "../../src/config/aws.ts";
-import { install, OIDC } from "./support.ts";
+import { install, OIDC, removeDirectories } from "./support.ts";
+
+afterAll(removeDirectories);
 
 describe("the aws and forwarder sections", () => {
   it.each([

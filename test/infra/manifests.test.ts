@@ -1,6 +1,6 @@
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { afterAll, describe, expect, it } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { loadInstallation } from "../../infra/installation.ts";
 import { clusterManifests, toYaml } from "../../infra/manifests/index.ts";
@@ -8,7 +8,9 @@ import { rbacManifests } from "../../infra/manifests/rbac.ts";
 import { stackTemplate } from "../../infra/template/index.ts";
 import { loadConfig } from "../../src/config/load.ts";
 import { runCli } from "../support/cli.ts";
-import { archiver, install, newDirectory, OIDC, writeConfig } from "./support.ts";
+import { archiver, install, newDirectory, OIDC, removeDirectories, writeConfig } from "./support.ts";
+
+afterAll(removeDirectories);
 
 const inCluster = { runIn: "cluster", image: "registry.example.com/shardloop:1" };
 

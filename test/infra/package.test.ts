@@ -21,10 +21,13 @@ import {
   KEY,
   newDirectory,
   ofType,
+  removeDirectories,
   shardsNamed,
   VPC,
   writeConfig,
 } from "./support.ts";
+
+afterAll(removeDirectories);
 
 const run = promisify(execFile);
 

@@ -1,7 +1,6 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll } from "vitest";
 import { type Installation, loadInstallation } from "../../infra/installation.ts";
 import type { StackTarget } from "../../src/config/aws.ts";
 
@@ -12,11 +11,15 @@ export const BOUNDARY = "arn:aws:iam::111122223333:policy/boundary";
 export const OIDC = "arn:aws:iam::111122223333:oidc-provider/oidc.eks.eu-west-1.amazonaws.com/id/ABC";
 export const VPC = { subnetIds: ["subnet-0123456789abcdef0"], securityGroupIds: ["sg-0123456789abcdef0"] };
 
-const root = mkdtempSync(join(tmpdir(), "shardloop-infra-"));
-afterAll(() => rmSync(root, { recursive: true, force: true }));
+const directories: string[] = [];
 
 export function newDirectory(): string {
-  return mkdtempSync(join(root, "project-"));
+  directories.push(mkdtempSync(join(tmpdir(), "shardloop-infra-")));
+  return directories.at(-1)!;
+}
+
+export function removeDirectories(): void {
+  for (const directory of directories.splice(0)) rmSync(directory, { recursive: true, force: true });
 }
 
 /** Cluster `prod` with hpa-cleanup, unless the given keys say otherwise. */

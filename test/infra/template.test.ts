@@ -1,10 +1,22 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
-import { describe, expect, it } from "vitest";
+import { afterAll, describe, expect, it } from "vitest";
 import { shardIds } from "../../infra/template/cloudformation.ts";
 import { functionDefinition, stackFunctions } from "../../infra/template/functions.ts";
 import { stackTemplate } from "../../infra/template/index.ts";
-import { archiver, BOUNDARY, install, KEY, OIDC, ofType, shardsNamed, VPC } from "./support.ts";
+import {
+  archiver,
+  BOUNDARY,
+  install,
+  KEY,
+  OIDC,
+  ofType,
+  removeDirectories,
+  shardsNamed,
+  VPC,
+} from "./support.ts";
+
+afterAll(removeDirectories);
 
 async function templateOf(config: object = {}): Promise<any> {
   return stackTemplate(await install(config));

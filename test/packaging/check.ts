@@ -106,6 +106,10 @@ const routes: Record<string, () => Promise<void>> = {
     await shardloop(folder, "sandbox");
     // A project of its own must work after the tarball and the first install are gone.
     await shardloop(folder, "init", "../tarball-project");
+    // The other packages move along, to save unpacking them again.
+    for (const name of ["shardloop", ".package-lock.json"])
+      fs.rmSync(join(folder, "node_modules", name), { recursive: true });
+    fs.renameSync(join(folder, "node_modules"), join(scratch, "tarball-project", "node_modules"));
     for (const path of [source, folder]) fs.rmSync(path, { recursive: true });
     await useProject(join(scratch, "tarball-project"));
   },

@@ -6,6 +6,7 @@ import { build, type Plugin } from "esbuild";
 import type { Mutation } from "./mutations.ts";
 import type { simulate } from "./simulate.ts";
 
+const require = createRequire(import.meta.url);
 const root = join(import.meta.dirname, "..", "..");
 
 function applying({ file, find, replace }: Mutation): Plugin {
@@ -22,6 +23,13 @@ function applying({ file, find, replace }: Mutation): Plugin {
   };
 }
 
+/** All bundles share one zod, which is most of their size. */
+const sharedZod: Plugin = {
+  name: "shared-zod",
+  setup: (bundler) =>
+    bundler.onResolve({ filter: /^zod$/ }, () => ({ path: require.resolve("zod"), external: true })),
+};
+
 /** The simulation as one bundle, with the engine's source edited if a mutation is given. */
 export async function bundledSimulation(mutation?: Mutation): Promise<typeof simulate> {
   const directory = await mkdtemp(join(tmpdir(), "shardloop-simulation-"));
@@ -34,9 +42,9 @@ export async function bundledSimulation(mutation?: Mutation): Promise<typeof sim
       bundle: true,
       platform: "node",
       logLevel: "silent",
-      plugins: mutation ? [applying(mutation)] : [],
+      plugins: mutation ? [sharedZod, applying(mutation)] : [sharedZod],
     });
-    return createRequire(import.meta.url)(outfile).simulate;
+    return require(outfile).simulate;
   } finally {
     await rm(directory, { recursive: true });
   }
