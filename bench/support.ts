@@ -40,8 +40,8 @@ export async function withPlane<T>(
   }
 }
 
-/** Resident memory in MiB, from Linux's /proc: `VmRSS` now, or `VmHWM` at its peak. */
-export function memoryOf(pid: number, field: "VmRSS" | "VmHWM"): number {
+/** Resident memory in MiB, from Linux's /proc: `VmHWM` at its peak, or now its own and its mapped files'. */
+export function memoryOf(pid: number, field: "VmHWM" | "RssAnon" | "RssFile"): number {
   return (
     Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) / 1024
   );

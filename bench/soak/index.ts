@@ -37,7 +37,7 @@ await withPlane({}, async (plane) => {
       else if (!line.startsWith("{") || line.includes('"level":"error"')) console.log(line);
     });
   let shardloop = start();
-  let samples: { rss: number; sockets: number }[] = [];
+  let samples: { own: number; files: number; sockets: number }[] = [];
 
   async function settle(): Promise<number> {
     const startedAt = Date.now();
@@ -91,7 +91,11 @@ await withPlane({}, async (plane) => {
       await strike();
     }
     if (round % 10 === 0)
-      samples.push({ rss: memoryOf(shardloop.pid, "VmRSS"), sockets: socketsOf(shardloop.pid) });
+      samples.push({
+        own: memoryOf(shardloop.pid, "RssAnon"),
+        files: memoryOf(shardloop.pid, "RssFile"),
+        sockets: socketsOf(shardloop.pid),
+      });
     if (elapsed > (DURATION_MS * (settleSeconds.length + 1)) / CHECKS) {
       settleSeconds.push(await settle());
       console.log(
@@ -102,7 +106,7 @@ await withPlane({}, async (plane) => {
   await shardloop.stop();
   await proxy.stop();
 
-  const byQuarter = (field: "rss" | "sockets") =>
+  const byQuarter = (field: "own" | "files" | "sockets") =>
     [0, 1, 2, 3].map((n) =>
       Math.round(
         median(
@@ -112,12 +116,14 @@ await withPlane({}, async (plane) => {
         ),
       ),
     );
-  const [memoryMiB, sockets] = [byQuarter("rss"), byQuarter("sockets")];
+  const [memoryMiB, sockets] = [byQuarter("own"), byQuarter("sockets")];
   console.log({
     minutes: Number(((Date.now() - startedAt) / 60_000).toFixed(1)),
     ...counts,
     settleSeconds,
     memoryMiB,
+    // The store grows with each saved manifest, and the system can take these pages back.
+    mappedFilesMiB: byQuarter("files"),
     sockets,
   });
   // The first quarter is warm-up.
