@@ -14,10 +14,15 @@ export interface Capacity {
 
 /** What Lambda gives this function. */
 export function lambdaCapacity(listMs: number): Capacity {
+  // Sampled, since the system's own peak starts at the size of the parent process.
+  let peakBytes = 0;
   return {
     listMs,
     memoryMb: Number(process.env.AWS_LAMBDA_FUNCTION_MEMORY_SIZE) || Number.POSITIVE_INFINITY,
-    peakMemoryMb: () => process.resourceUsage().maxRSS / 1024,
+    peakMemoryMb() {
+      peakBytes = Math.max(peakBytes, process.memoryUsage.rss());
+      return peakBytes / 2 ** 20;
+    },
   };
 }
 

@@ -6,13 +6,17 @@ import { createInterface } from "node:readline";
 const RUNTIME = `
 process.on("disconnect", () => process.exit());
 const [, file, name] = /^(.*)\\.([^.]+)$/.exec(process.env._HANDLER);
-const { existsSync } = await import("node:fs");
+const { existsSync, readFileSync } = await import("node:fs");
 const { pathToFileURL } = await import("node:url");
 const path = [".js", ".mjs", ".cjs"].map((ending) => file + ending).find(existsSync);
 const importedAt = performance.now();
 const handler = (await import(pathToFileURL(path)))[name];
 const importMs = performance.now() - importedAt;
 if (handler.length > 2) throw new Error("Node 24 on Lambda refuses a handler that takes a callback");
+// On Linux maxRSS starts at the size of the parent process.
+const peakKb = () => process.platform === "linux"
+  ? Number(/VmHWM:\\s*(\\d+)/.exec(readFileSync("/proc/self/status", "utf8"))[1])
+  : process.resourceUsage().maxRSS;
 process.on("message", async ({ event, awsRequestId, timeoutMs }) => {
   const start = performance.now();
   const cpuBefore = process.cpuUsage();
@@ -24,7 +28,7 @@ process.on("message", async ({ event, awsRequestId, timeoutMs }) => {
   const durationMs = performance.now() - start;
   const { user, system } = process.cpuUsage(cpuBefore);
   const cpuMs = (user + system) / 1000;
-  process.send({ ...outcome, durationMs, cpuMs, maxMemoryMb: process.resourceUsage().maxRSS / 1024 });
+  process.send({ ...outcome, durationMs, cpuMs, maxMemoryMb: peakKb() / 1024 });
 });
 process.send({ importMs });
 `;
