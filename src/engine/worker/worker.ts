@@ -28,10 +28,7 @@ export interface BatchOptions {
   readonly deadline?: number;
 }
 
-type Job = Omit<PassInputs, "checkpoint" | "earlyRead"> & {
-  readonly claimant: Claimant;
-  readonly hops: number;
-};
+type Job = Omit<PassInputs, "checkpoint"> & { readonly claimant: Claimant; readonly hops: number };
 
 /** Reconciles one shard's requests. Correctness depends on nothing that it keeps between batches. */
 export class Worker {
@@ -140,10 +137,9 @@ export class Worker {
         const address = { handler: request.handler, object: request.object, shard: this.#shard };
         const tools = { engine, controls: this.#controls, rateLimit: this.#rateLimit, shared: this.#shared };
         await this.#hold(
-          { ...tools, handler, kind, address, claimant, hops: request.hops ?? 0 },
+          { ...tools, handler, kind, address, claimant, earlyRead, hops: request.hops ?? 0 },
           stored,
           deadline,
-          earlyRead,
         );
       }
       return "done";
@@ -179,12 +175,7 @@ export class Worker {
   }
 
   /** Reconciles until nothing is pending, then gives up the claim and sets off whatever comes next. */
-  async #hold(
-    job: Job,
-    claimed: Revised<Checkpoint>,
-    deadline: number | undefined,
-    earlyRead: PassInputs["earlyRead"],
-  ): Promise<void> {
+  async #hold(job: Job, claimed: Revised<Checkpoint>, deadline: number | undefined): Promise<void> {
     const { engine, address, claimant, hops } = job;
     const key = checkpointKey(address.handler, address.object);
     let held: Revised<Checkpoint> | undefined = claimed;
@@ -196,7 +187,7 @@ export class Worker {
       const result = await new Pass({
         ...job,
         checkpoint,
-        earlyRead: passes === 1 ? earlyRead : undefined,
+        earlyRead: passes === 1 ? job.earlyRead : undefined,
       }).run(held.value.claim.expiresAt - CLAIM_MARGIN_MS);
       const summary = await reportPass(engine, address, checkpoint, result, startedAt);
       const timeoutMs =

@@ -52,8 +52,6 @@ export interface Books {
 export interface Balance {
   /** What the stored usage should be. */
   readonly used: ResourceList;
-  /** The names that stay above their count for now. */
-  readonly held: readonly string[];
   readonly ledger: Ledger;
 }
 
@@ -110,7 +108,6 @@ export function balance(count: Count, books: Books, now: number): Balance {
       : { amounts: print(({ all }) => all), until: now + IN_FLIGHT_MS };
   return {
     used: { ...used, ...print(({ name, all }) => nanosOf(used, name) + all) },
-    held: doubts.map(({ name }) => name),
     ledger: { counted: used, newest, hold: doubts.length > 0 ? hold : undefined },
   };
 }

@@ -1,26 +1,27 @@
 import { type ResourceQuota, z } from "../../api/index.ts";
 import {
-  type Balance,
   balance,
   type Count,
   ledgerSchema,
   mayHaveObjectsInFlight,
   RECHECK_MS,
 } from "../quota-usage/admission.ts";
-import { namesAbove } from "../quota-usage/usage.ts";
+import { namesAbove, type ResourceList } from "../quota-usage/usage.ts";
 
 export const stateSchema = ledgerSchema.extend({ recheckAt: z.number().optional() });
 
 export type State = z.infer<typeof stateSchema>;
 
-export interface Decision extends Omit<Balance, "ledger"> {
+export interface Decision {
+  /** What `status.used` should be. */
+  readonly used: ResourceList;
   readonly state: State;
 }
 
 /** How much of a recount to write now, and when to look again. */
 export function decide(quota: ResourceQuota, count: Count, state: State | undefined, now: number): Decision {
   const stored = quota.status?.used ?? {};
-  const { used, held, ledger } = balance(
+  const { used, ledger } = balance(
     count,
     {
       stored,
@@ -34,5 +35,5 @@ export function decide(quota: ResourceQuota, count: Count, state: State | undefi
   const hasNewName = Object.keys(used).some((name) => stored[name] === undefined);
   const isRisky = hasNewName || namesAbove(stored, used).length > 0;
   const pending = state?.recheckAt !== undefined && state.recheckAt > now ? state.recheckAt : undefined;
-  return { used, held, state: { ...ledger, recheckAt: isRisky ? now + RECHECK_MS : pending } };
+  return { used, state: { ...ledger, recheckAt: isRisky ? now + RECHECK_MS : pending } };
 }

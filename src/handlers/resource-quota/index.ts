@@ -63,9 +63,10 @@ export default defineHandler({
       context,
     );
     // What is not written needs neither a hold nor a recheck.
-    const { used, held, state } = dryRun
-      ? { used: counted.used, held: [], state: undefined }
+    const { used, state } = dryRun
+      ? { used: counted.used, state: undefined }
       : decide(quota, counted, context.state, now);
+    const held = Object.keys(state?.hold?.amounts ?? {});
 
     const actions = statusUpdate(quota, hard, used);
     const { notes, uncounted, failure } = reportGaps(quota, counted.gaps);
