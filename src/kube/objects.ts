@@ -74,6 +74,11 @@ export function groupOf(apiVersion: string): string {
   return apiVersion.slice(0, Math.max(apiVersion.indexOf("/"), 0));
 }
 
+/** Takes an object, a type or a reference. */
+export function isSecret(what: { kind: string } & ({ apiVersion: string } | { group: string })): boolean {
+  return what.kind === "Secret" && ("apiVersion" in what ? what.apiVersion === "v1" : what.group === "");
+}
+
 /** The name that kubectl and RBAC messages use, such as `pods` or `canaries.flagger.app`. */
 export function resourceName({ group, plural }: GroupResource): string {
   return group === "" ? plural : `${plural}.${group}`;

@@ -328,7 +328,10 @@ describe("a slot", () => {
     expect(await holders(t)).toEqual([]);
   });
 
-  it("is not given up by a reconcile that timed out, once the next has begun", async () => {
+  it.each([
+    { write: "was refused", mayHaveLanded: false },
+    { write: "may have landed", mayHaveLanded: true },
+  ])("is left to the next reconcile by one that timed out, and whose write $write", async (row) => {
     const t = virtualEngine([roller]);
     const decision: any = {
       slot: {},
@@ -346,8 +349,10 @@ describe("a slot", () => {
     };
     const timedOut = await begin();
     await begin();
-    await timedOut.afterFailedFirstWrite(decision, false);
+    const before = await readSlots(t.engine.store, "h");
+    await timedOut.afterFailedFirstWrite(decision, row.mayHaveLanded);
     expect(await holders(t)).toEqual(["one"]);
+    expect(await readSlots(t.engine.store, "h")).toEqual(before);
   });
 
   it("is kept when the patch landed after all", async () => {

@@ -108,6 +108,26 @@ export async function takeSlot(
   return result;
 }
 
+/** A reconcile that has timed out may still get to the pool after the next one has begun to write. */
+function isTakenOver(object: ObjectRef, pool: SlotPool, { token }: FirstWrite): boolean {
+  return hasSlot(object, pool) && firstWriteOf(object, pool)?.token !== token;
+}
+
+/** Stores what a reconcile has learnt of its first write, while the slot is still that reconcile's. */
+export async function amendFirstWrite(
+  storage: Storage,
+  { handler, object }: Address,
+  firstWrite: FirstWrite,
+): Promise<void> {
+  await updateRecord(storage, poolKey(handler), (pool = EMPTY) => {
+    if (!hasSlot(object, pool) || isTakenOver(object, pool, firstWrite)) return { result: undefined };
+    const holders = pool.holders.map((holder) =>
+      isFor(object)(holder) ? { ...holder, firstWrite } : holder,
+    );
+    return { write: { ...pool, holders }, result: undefined };
+  });
+}
+
 /** Gives up the object's slot or its place in line. Returns the waiters for which there is now room. */
 export async function leavePool(
   storage: Storage,
@@ -116,10 +136,7 @@ export async function leavePool(
   onlyAfter?: FirstWrite,
 ): Promise<Address[]> {
   const { result } = await updateRecord(storage, poolKey(handler), (pool = EMPTY) => {
-    // A reconcile that has timed out may get here after the next one has begun to write.
-    const isTakenOver =
-      onlyAfter && hasSlot(object, pool) && firstWriteOf(object, pool)?.token !== onlyAfter.token;
-    if (isTakenOver) return { result: [] };
+    if (onlyAfter && isTakenOver(object, pool, onlyAfter)) return { result: [] };
     const write = { ...pool, holders: without(pool.holders, object), waiters: without(pool.waiters, object) };
     return { write, result: write.waiters.slice(0, Math.max(limit - write.holders.length, 0)) };
   });

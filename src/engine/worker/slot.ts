@@ -1,8 +1,10 @@
 import { fingerprint } from "../../base/fingerprint.ts";
+import { isSecret } from "../../kube/objects.ts";
 import type { CheckedAction } from "../decide/actions.ts";
 import type { Decision } from "../decide/decide.ts";
 import type { Address, Engine } from "../engine.ts";
 import {
+  amendFirstWrite,
   type FirstWrite,
   firstWriteOf,
   hasSlot,
@@ -22,7 +24,7 @@ type SlotEngine = Pick<Engine, "store" | "clock" | "settings">;
 function identify(action: CheckedAction): Omit<FirstWrite, "inFlightUntil"> {
   const { verb, ref, reason, object } = action;
   // A Secret's content is never hashed, since a hash of a weak value gives it away.
-  const content = verb === "patch" && ref.kind !== "Secret" ? action.patch : object?.metadata.generation;
+  const content = verb === "patch" && !isSecret(ref) ? action.patch : object?.metadata.generation;
   return {
     action: fingerprint([verb, ref, reason, content]),
     version: fingerprint([ref, object?.metadata.resourceVersion ?? reason]),
@@ -85,7 +87,7 @@ export class Slot {
     const now = this.#engine.clock.now();
     if (mayHaveLanded) {
       const firstWrite = { ...this.#firstWrite, inFlightUntil: now + LONGEST_WRITE_MS };
-      await takeSlot(this.#engine, this.#address, 0, slot.note, firstWrite);
+      await amendFirstWrite(this.#engine, this.#address, firstWrite);
     } else if (!this.#before?.hadSlot || this.#firstWrite.inFlightUntil <= this.#readAt)
       await this.leave(this.#firstWrite);
   }
