@@ -40,7 +40,7 @@ export {
   readCheckpoint,
   resyncAt,
 } from "./records/checkpoint.ts";
-export { type Deletion, isSecret, listDeletions, manifestOf } from "./records/deletions.ts";
+export { type Deletion, listDeletions, manifestOf } from "./records/deletions.ts";
 export { readHistory } from "./records/history.ts";
 export { bindCluster, checkCluster } from "./records/identity.ts";
 export { isAlive, type Lease, readLease } from "./records/lease.ts";

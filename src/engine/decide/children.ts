@@ -4,8 +4,13 @@ import { TerminalError } from "../../api/handler.ts";
 import { isWrittenBy, MADE_FOR, makerOf, markFor } from "../../api/made-for.ts";
 import { fingerprint } from "../../base/fingerprint.ts";
 import { isRecord } from "../../base/json.ts";
-import type { KubeObject, Manifest, ObjectKey, ResourceType } from "../../kube/objects.ts";
-import { isSecret } from "../records/deletions.ts";
+import {
+  isSecret,
+  type KubeObject,
+  type Manifest,
+  type ObjectKey,
+  type ResourceType,
+} from "../../kube/objects.ts";
 import { refOf } from "../routing.ts";
 
 /** Tells a manifest that has lost a field from one that is unchanged, which the live object cannot. */

@@ -1,8 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { fingerprint } from "../../base/fingerprint.ts";
 import { isRecord, withBigInts } from "../../base/json.ts";
-import { groupOf, type KubeObject, type Manifest } from "../../kube/objects.ts";
-import { isSecret } from "../records/deletions.ts";
+import { groupOf, isSecret, type KubeObject, type Manifest } from "../../kube/objects.ts";
 import { APPLIED_ANNOTATION } from "./children.ts";
 
 /** A node of a manager's fieldsV1. An empty one stands for the whole value below it. */

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { describeObject, type ObjectRef, objectId, objectRefSchema } from "../../../events/request.ts";
 import { TerminalError } from "../../api/handler.ts";
 import { parseJson, stringifyJson, withBigInts } from "../../base/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
+import { isSecret, type KubeObject } from "../../kube/objects.ts";
 import { MAX_VALUE_BYTES, type Store } from "../store.ts";
 import { listRecords, type RecordKey, type Storage, writeRecord } from "./record.ts";
 import { droppedIfDamaged, storedObject, storedWord } from "./schemas.ts";
@@ -53,10 +53,6 @@ const family: Omit<RecordKey<Deletion>, "id"> = {
 
 function prefixOf(handler: string, owner: ObjectRef): string {
   return `${handler}/${objectId(owner)}/`;
-}
-
-export function isSecret({ apiVersion, kind }: Pick<KubeObject, "apiVersion" | "kind">): boolean {
-  return apiVersion === "v1" && kind === "Secret";
 }
 
 export function packManifest(object: KubeObject): Pick<Deletion, "packed" | "redacted"> {

@@ -2,9 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { applyMergePatch } from "../../api/merge-patch.ts";
 import { isRecord } from "../../base/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
+import { isSecret, type KubeObject } from "../../kube/objects.ts";
 import type { CheckedWrite } from "../decide/actions.ts";
-import { isSecret } from "../records/deletions.ts";
 
 /** The server leaves most such values out of a built-in kind, and means the same by it. */
 function isBlank(value: unknown): boolean {

@@ -2,10 +2,9 @@ import { fieldManagerOf } from "../../api/made-for.ts";
 import { rebased } from "../../api/rebase.ts";
 import { fingerprint } from "../../base/fingerprint.ts";
 import { isRecord } from "../../base/json.ts";
-import type { KubeObject } from "../../kube/objects.ts";
+import { isSecret, type KubeObject } from "../../kube/objects.ts";
 import { fieldsNamed } from "../decide/drift.ts";
 import type { Checkpoint, Loop } from "../records/checkpoint.ts";
-import { isSecret } from "../records/deletions.ts";
 import type { Made } from "./writer.ts";
 
 /** So many rounds pass at full speed. After that the wait doubles with each. */

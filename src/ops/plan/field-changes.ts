@@ -5,6 +5,7 @@ import { rebased } from "../../api/rebase.ts";
 import { cloneJson, isRecord, withBigInts } from "../../base/json.ts";
 import type { CheckedAction } from "../../engine/index.ts";
 import { APPLIED_ANNOTATION, type CheckedWrite } from "../../engine/index.ts";
+import { isSecret } from "../../kube/objects.ts";
 
 export interface FieldChange {
   /** Such as `spec.tolerations[0].key` or `metadata.labels["example.com/team"]`. */
@@ -96,7 +97,6 @@ function differencesOf(action: CheckedWrite): Difference[] {
 /** What a patch or an apply changes, field by field. */
 export function fieldChanges(action: CheckedAction): FieldChange[] {
   if (action.verb === "effect") return [];
-  const isSecret = action.type.group === "" && action.type.kind === "Secret";
   return differencesOf(action).map(({ path, before, after }) => {
     // Annotations count as content: kubectl and others copy the data into them.
     const isPublic =
@@ -104,7 +104,7 @@ export function fieldChanges(action: CheckedAction): FieldChange[] {
     return {
       path: formatPath(path),
       change: before === undefined ? "add" : after === undefined ? "remove" : "replace",
-      ...((!isSecret || isPublic) && { before, after }),
+      ...((!isSecret(action.type) || isPublic) && { before, after }),
     };
   });
 }

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { describeObject } from "../../../events/request.ts";
 import { isRecord } from "../../base/json.ts";
-import { APPLIED_ANNOTATION, isSecret } from "../../engine/index.ts";
-import type { KubeObject } from "../../kube/objects.ts";
+import { APPLIED_ANNOTATION } from "../../engine/index.ts";
+import { isSecret, type KubeObject } from "../../kube/objects.ts";
 
 /** The objects that a run left, by name, without what differs between any two runs. */
 export type EndState = ReadonlyMap<string, unknown>;
