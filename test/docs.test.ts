@@ -39,9 +39,23 @@ function isBroken(link: string): boolean {
   return !existsSync(join(root, path)) || (anchor !== undefined && !anchorsOf(path).includes(anchor));
 }
 
-describe.each(["README.md", "CONTRIBUTING.md", ...manual])("%s", (page) => {
+const { files, scripts } = JSON.parse(read("package.json"));
+
+function isPacked(link: string): boolean {
+  const [path = ""] = link.split("#");
+  // npm packs the first three whatever `files` says.
+  return ["README.md", "LICENSE", "package.json", ...files].some((entry) =>
+    `${path}/`.startsWith(`${entry}/`),
+  );
+}
+
+describe.each(["README.md", "CONTRIBUTING.md", "SECURITY.md", ...manual])("%s", (page) => {
   it("links only to files and headings that exist", () => {
     expect(linksOf(page).filter(isBroken)).toEqual([]);
+  });
+
+  it("links only to files that the package holds", () => {
+    expect(linksOf(page).filter((link) => !isPacked(link))).toEqual([]);
   });
 
   it("names only paths that exist", () => {
@@ -49,7 +63,6 @@ describe.each(["README.md", "CONTRIBUTING.md", ...manual])("%s", (page) => {
   });
 
   it("names only npm scripts that exist", () => {
-    const { scripts } = JSON.parse(read("package.json"));
     const named = read(page).match(/(?<=npm run )[\w:-]+/g) ?? [];
     expect(named.filter((name) => !(name in scripts))).toEqual([]);
   });

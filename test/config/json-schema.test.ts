@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { join } from "node:path";
 import { Ajv } from "ajv";
 import { expect, it } from "vitest";
@@ -7,7 +8,7 @@ import { configJsonSchema } from "../../src/config/json-schema.ts";
 import { projectRoot } from "../support/cli.ts";
 
 const read = (path: string) => readFileSync(join(projectRoot, path), "utf8");
-const shipped = JSON.parse(read("dist/config.schema.json"));
+const shipped = createRequire(import.meta.url)("shardloop/config.schema.json");
 const validate = new Ajv({ allowUnionTypes: true }).compile(shipped);
 const errorsIn = (text: string) => (validate(parse(text, { merge: true })) ? [] : validate.errors!);
 
