@@ -34,6 +34,8 @@ export type Cause =
 export const requestSchema = z.object({
   format: z.literal(REQUEST_FORMAT),
   cluster: z.string().min(1),
+  /** The installation's name, if `cluster` is one of a fleet. */
+  fleet: z.string().optional(),
   shard: z.string().min(1),
   handler: z.string().min(1),
   object: objectRefSchema,
@@ -82,9 +84,14 @@ export function mergeParts(a?: readonly string[], b?: readonly string[]): string
   return a && b && boundedParts([...a, ...b]);
 }
 
+/** Begins every key that must tell a fleet's clusters apart. It is empty outside a fleet. */
+export function clusterPrefix({ cluster, fleet }: Pick<ReconcileRequest, "cluster" | "fleet">): string {
+  return fleet === undefined ? "" : `${cluster}/`;
+}
+
 /** Equal for requests that may be merged. A timer merges only with its own duplicates. */
 export function mergeKey(request: ReconcileRequest): string {
-  return `${request.handler} ${request.version ?? ""} ${objectId(request.object)}`;
+  return `${clusterPrefix(request)}${request.handler} ${request.version ?? ""} ${objectId(request.object)}`;
 }
 
 /** Whether a cause only repeats what the store already knows, and so brings no news. */

@@ -21,8 +21,10 @@ export interface SlotHolder {
 
 export interface Context<Options = unknown, State = unknown> {
   readonly cluster: ClusterReader;
-  /** The config's `cluster.name`. Put it in the name of whatever you make outside the cluster. */
+  /** `cluster.name`, or in a fleet this cluster's name. Put it in the name of whatever you make outside the cluster. */
   readonly clusterName: string;
+  /** In a fleet, this cluster's labels. Otherwise empty. */
+  readonly clusterLabels: Readonly<Record<string, string>>;
   readonly options: Options;
   /** What the last reconcile returned. Undefined at first, and when the object was recreated. */
   readonly state: State | undefined;

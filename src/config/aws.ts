@@ -21,10 +21,14 @@ const stageSchema = z
   .string()
   .regex(/^[A-Za-z0-9-]{1,32}$/, "A stage is up to 32 letters, digits and dashes, such as prod");
 
-const regionSchema = shaped(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, "eu-west-1");
+export const regionSchema = shaped(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, "eu-west-1");
+
+export const eksNameSchema = shaped(/^[0-9A-Za-z][\w-]{0,99}$/, "prod-eu");
+
+export const roleArnSchema = arn("iam", "role/[\\w+=,.@/-]+", ":111122223333:role/shardloop");
 
 const eksSchema = z.strictObject({
-  name: shaped(/^[0-9A-Za-z][\w-]{0,99}$/, "prod-eu")
+  name: eksNameSchema
     .optional()
     .describe("The EKS cluster, in the stack's account and region. Default: cluster.name."),
   accessEntries: z

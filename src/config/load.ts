@@ -3,6 +3,7 @@ import { isRecord } from "../base/json.ts";
 import { BUILT_IN_HANDLERS } from "../handlers/index.ts";
 import { parseConfigText } from "./document.ts";
 import { readConfigText } from "./file.ts";
+import { fleetProblems, withAbsolutePaths } from "./fleet.ts";
 import { type LoadedHandler, loadHandlers } from "./handlers.ts";
 import { MAX_HANDLERS } from "./limits.ts";
 import { ConfigError, check, type Problem } from "./problems.ts";
@@ -85,7 +86,7 @@ export async function loadConfig(
           handlers.map(({ definition }) => definition),
         )
       : [];
-  const general = [...document.problems, ...mistakes, ...stray];
+  const general = [...document.problems, ...mistakes, ...(config ? fleetProblems(config) : []), ...stray];
   const broken = [
     ...unloaded,
     ...handlers.flatMap((handler) => optionProblems(handler, sections[handler.key])),
@@ -103,7 +104,11 @@ export async function loadConfig(
   return {
     path,
     raw,
-    config: { ...config, handlers: Object.fromEntries(kept) },
+    config: {
+      ...config,
+      ...(config.clusters && { clusters: withAbsolutePaths(config.clusters, dirname(path)) }),
+      handlers: Object.fromEntries(kept),
+    },
     handlers: sound,
     definitions,
   };

@@ -5,11 +5,11 @@ import { messageOf } from "../base/errors.ts";
 import { isRecord } from "../base/json.ts";
 import { parseSelector } from "../kube/selector.ts";
 import { awsSchema } from "./aws.ts";
+import { dnsLabel, modeSchema } from "./fields.ts";
+import { clustersSchema, discoverySchema } from "./fleet.ts";
 import { forwarderSchema } from "./forwarder.ts";
 import { MAX_CONCURRENCY, MAX_HANDLERS, MAX_NAMESPACES, MAX_SHARDS } from "./limits.ts";
 import { runSchema } from "./run.ts";
-
-const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
 /** A group of optional keys. With no value it is empty, which a single setting never is. */
 function section<Schema extends z.ZodType<object, object>>(schema: Schema) {
@@ -19,21 +19,12 @@ function section<Schema extends z.ZodType<object, object>>(schema: Schema) {
     .prefault(null as z.input<z.ZodNullable<Schema>>);
 }
 
-function dnsLabel(what: string): z.ZodString {
-  return z.string().regex(DNS_LABEL, {
-    error: ({ input }) =>
-      `${JSON.stringify(input)} cannot name a ${what}. Use up to 63 lower-case letters, digits and dashes`,
-  });
-}
-
 function durationBetween(leastMs: number, mostMs: number): typeof duration {
   return duration.refine(
     (ms) => ms >= leastMs && ms <= mostMs,
     `This is out of range. Write a duration from ${formatDuration(leastMs)} to ${formatDuration(mostMs)}`,
   );
 }
-
-const modeSchema = z.enum(["apply", "observe"]);
 
 const selector = z.string().superRefine((text, context) => {
   try {
@@ -111,6 +102,7 @@ const handlerLimits = z.strictObject({
     .max(MAX_CONCURRENCY)
     .optional()
     .describe("How many of its reconciles run at once in one process."),
+  clusterSelector: selector.optional().describe("In a fleet: it runs only on clusters whose labels match."),
 });
 
 const limits = z.strictObject({
@@ -119,6 +111,13 @@ const limits = z.strictObject({
     .min(0)
     .default(50)
     .describe("Deletions allowed in an hour, for all handlers and shards together. 0 holds them all."),
+  fleetDeletesPerHour: z
+    .int()
+    .min(0)
+    .optional()
+    .describe(
+      "Deletions allowed in an hour in all of a fleet's clusters together. Default: five times deletesPerHour.",
+    ),
   requestsPerSecond: z
     .number()
     .min(1)
@@ -162,9 +161,20 @@ export const configSchema = z.strictObject({
     z.strictObject({
       name: dnsLabel("cluster")
         .default("default")
-        .describe("Names this cluster's records and AWS resources."),
+        .describe("Names this cluster's records and AWS resources. In a fleet it names the installation."),
+      context: z
+        .string()
+        .min(1)
+        .optional()
+        .describe("Its context in the kubeconfig. --context overrides it."),
     }),
   ).describe("The cluster that this config is for."),
+  clusters: clustersSchema.optional().describe("A fleet: the same handlers run on each of these clusters."),
+  discovery: discoverySchema
+    .optional()
+    .describe(
+      "Finds more clusters for the fleet. They are observed until an entry in clusters gives them a mode.",
+    ),
   mode: modeSchema
     .default("apply")
     .describe("observe reports what would change, and writes nothing to the cluster."),

@@ -5,10 +5,13 @@ import type { Handler } from "../api/handler.ts";
 import { messageOf, UsageError } from "../base/errors.ts";
 import type { ActiveHandler, Mode, Settings } from "../engine/index.ts";
 import { parseSelector } from "../kube/selector.ts";
+import { isFleet } from "./fleet.ts";
 import { ConfigError, check, type Problem, suggest } from "./problems.ts";
 import type { Config } from "./schema.ts";
 
 const DEFAULT_CONCURRENCY = 32;
+/** By default the fleet may delete as much as this many of its clusters. */
+const CLUSTERS_IN_FLEET_BUDGET = 5;
 const RULE_KEYS = ["pattern", "objects", "affects"];
 
 /** Each handler under its key in the config: a built-in name, or a path as it is written there. */
@@ -84,9 +87,11 @@ function activate(config: Config, definitions: Definitions, ceiling: Mode): Acti
     const { codeFingerprint, ...definition } = loaded;
     const { value: options, problems } = checkOptions(key, definition, rawOptions);
     if (problems.length > 0) throw new ConfigError("config", problems);
-    const limits = new Map(Object.entries(config.limits.handlers ?? {})).get(definition.name);
+    const { clusterSelector, ...limits } =
+      new Map(Object.entries(config.limits.handlers ?? {})).get(definition.name) ?? {};
     return {
       ...limits,
+      ...(clusterSelector && { clusterSelector: parseSelector(clusterSelector) }),
       definition,
       codeFingerprint,
       options,
@@ -107,9 +112,19 @@ function watchSelector(text: string | undefined): Settings["watchSelector"] {
   );
 }
 
+function fleetOf({ cluster, clusters = [], discovery, limits }: Config): Settings["fleet"] {
+  return {
+    name: cluster.name,
+    clusters,
+    discovers: discovery !== undefined,
+    deletesPerHour: limits.fleetDeletesPerHour ?? CLUSTERS_IN_FLEET_BUDGET * limits.deletesPerHour,
+  };
+}
+
 export function toSettings(config: Config, definitions: Definitions, overrides: Overrides = {}): Settings {
   return {
     clusterName: config.cluster.name,
+    ...(isFleet(config) && { fleet: fleetOf(config) }),
     handlers: activate(config, definitions, overrides.dryRun ? "observe" : config.mode),
     shards: config.shards.map(({ name, selector = "", concurrency = DEFAULT_CONCURRENCY }) => ({
       name,

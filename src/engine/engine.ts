@@ -41,6 +41,7 @@ export function newRequest(
   return {
     format: REQUEST_FORMAT,
     cluster: settings.clusterName,
+    ...(settings.fleet && { fleet: settings.fleet.name }),
     shard,
     handler,
     object,

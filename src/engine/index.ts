@@ -4,6 +4,16 @@ export type { CheckedAction, CheckedWrite } from "./decide/actions.ts";
 export { APPLIED_ANNOTATION } from "./decide/children.ts";
 export { type Address, type Engine, newRequest } from "./engine.ts";
 export { classifyError, StoreError } from "./errors.ts";
+export { type ClusterHealth, readHealth } from "./fleet/health.ts";
+export {
+  type Discover,
+  type Discovered,
+  discoverClusters,
+  type FoundCluster,
+  readDiscovered,
+} from "./fleet/inventory.ts";
+export { type Connector, type FleetParts, listMembers, type Member, settingsFor } from "./fleet/members.ts";
+export { fleetStoreOf } from "./fleet/store-view.ts";
 export { Forwarder, type ForwarderOptions } from "./forwarder/forwarder.ts";
 export { type LogFields, type Logger, silentLogger } from "./logger.ts";
 export type {
@@ -72,7 +82,15 @@ export {
   reachableShard,
   refTo,
 } from "./routing.ts";
-export type { ActiveHandler, Mode, Settings, Shard } from "./settings.ts";
+export {
+  type ActiveHandler,
+  type ClusterEntry,
+  type EksCluster,
+  MAX_CLUSTERS,
+  type Mode,
+  type Settings,
+  type Shard,
+} from "./settings.ts";
 export {
   type Item,
   type ItemKey,

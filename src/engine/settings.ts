@@ -1,4 +1,5 @@
 import type { Handler } from "../api/handler.ts";
+import type { Labels } from "../kube/objects.ts";
 import type { Selector } from "../kube/selector.ts";
 
 export type Mode = "apply" | "observe";
@@ -25,6 +26,40 @@ export interface ActiveHandler {
   readonly deletesPerHour?: number;
   /** How many of its reconciles may run at once in one process. */
   readonly concurrency?: number;
+  /** In a fleet, it runs only on the clusters whose labels match. */
+  readonly clusterSelector?: Selector;
+}
+
+/** For those that are listed, and again for those that are discovered. */
+export const MAX_CLUSTERS = 500;
+
+export interface EksCluster {
+  readonly name: string;
+  readonly region: string;
+  readonly roleArn?: string;
+}
+
+/** One cluster of a fleet, and how to reach it. */
+export interface ClusterEntry {
+  readonly name: string;
+  readonly labels?: Labels;
+  /** A ceiling on the handlers' modes. */
+  readonly mode?: Mode;
+  readonly context?: string;
+  readonly kubeconfig?: string;
+  readonly inCluster?: true;
+  readonly eks?: EksCluster;
+  /** It is not in the config's list. */
+  readonly discovered?: true;
+}
+
+export interface FleetSettings {
+  /** The installation's. */
+  readonly name: string;
+  readonly clusters: readonly ClusterEntry[];
+  readonly discovers: boolean;
+  /** For all clusters and handlers together. */
+  readonly deletesPerHour: number;
 }
 
 export interface NamespaceScope {
@@ -34,7 +69,10 @@ export interface NamespaceScope {
 
 /** Everything the engine takes from the config and the command line. */
 export interface Settings {
+  /** In a fleet this is the installation's name, except in the settings of a member. */
   readonly clusterName: string;
+  readonly clusterLabels?: Labels;
+  readonly fleet?: FleetSettings;
   readonly handlers: readonly ActiveHandler[];
   /** At least one. The first match wins. */
   readonly shards: readonly Shard[];

@@ -50,6 +50,8 @@ export interface Store {
   /** Succeeds, too, when the item is already gone. */
   delete(key: ItemKey, ifRevision: string): Promise<WriteResult>;
   list(partition: string, query?: PageQuery): Promise<ItemPage>;
+  /** On the view that one cluster of a fleet has: the records that all of them share. */
+  readonly fleet?: Store;
 }
 
 export async function* listItems(store: Store, partition: string, prefix?: string): AsyncGenerator<Item> {

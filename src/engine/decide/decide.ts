@@ -37,7 +37,7 @@ export interface Decision extends Sequence {
 }
 
 export interface Question
-  extends Omit<Context, "cluster" | "clusterName" | "options" | "mayWriteIn" | "evidence">,
+  extends Omit<Context, "cluster" | "clusterName" | "clusterLabels" | "options" | "mayWriteIn" | "evidence">,
     ReaderInputs {
   readonly kind: Kind;
   readonly purpose: Purpose;
@@ -158,6 +158,7 @@ async function ask(question: Question, earlierLists: EarlierLists): Promise<Deci
   const context = {
     ...given,
     clusterName: settings.clusterName,
+    clusterLabels: { ...settings.clusterLabels },
     options,
     state: structuredClone(state),
     cluster: createReader({ ...question, calls: notingIntegers(calls, integers) }, earlierLists),

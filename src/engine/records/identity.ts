@@ -15,8 +15,8 @@ const key: RecordKey<z.infer<typeof identitySchema>> = {
   schema: identitySchema,
 };
 
-async function clusterUid(cluster: Cluster): Promise<string> {
-  const namespace = await cluster.get(Namespace, { name: "kube-system" }, { metadataOnly: true });
+export async function clusterUid(cluster: Cluster, signal?: AbortSignal): Promise<string> {
+  const namespace = await cluster.get(Namespace, { name: "kube-system" }, { metadataOnly: true, signal });
   if (namespace !== undefined) return namespace.metadata.uid;
   throw new ShardloopError(
     "CLUSTER_UNIDENTIFIED",
@@ -32,6 +32,10 @@ function refuseOther(cluster: Cluster, remembered: string, actual: string): void
       `${cluster.server} has ${actual}. Check the kubeconfig and context. If the cluster was rebuilt, ` +
       "give it a store of its own: another --state-dir, with --store another cluster.name, or on AWS another cluster.name or stage.",
   );
+}
+
+export async function readPinnedUid(store: Store): Promise<string | undefined> {
+  return (await readRecord(store, key))?.uid;
 }
 
 /** Binds an empty store to this cluster, and refuses a store that is bound to another. */

@@ -22,6 +22,8 @@ const pauseSchema = storedObject({
   reason: z.string().optional(),
   /** The command that made it: `pause` or `release`. Older records have none. */
   by: z.string().optional(),
+  /** Added in reading, if it is the whole fleet's. */
+  fleet: z.boolean().optional(),
 });
 const pausesSchema = storedObject({ handlers: z.record(z.string(), pauseSchema) });
 
@@ -45,8 +47,12 @@ export function wasPausedByAnnotation({ outcome, code, message }: Summary): bool
   return outcome === "paused" && (message?.includes(PAUSE_ANNOTATION) ?? false);
 }
 
+/** A cluster of a fleet has the fleet's pauses as well as its own. */
 export async function readPauses(store: Store): Promise<Pauses> {
-  return (await readRecord(store, key))?.handlers ?? {};
+  if (store.fleet === undefined) return (await readRecord(store, key))?.handlers ?? {};
+  const [own, shared] = await Promise.all([readRecord(store, key), readPauses(store.fleet)]);
+  const marked = Object.entries(shared).map(([name, pause]) => [name, { ...pause, fleet: true }]);
+  return { ...Object.fromEntries(marked), ...own?.handlers };
 }
 
 export function pauseOf(pauses: Pauses, handler: string): Pause | undefined {

@@ -18,6 +18,8 @@ export interface ContextOptions {
 export interface KubeconfigOptions extends ContextOptions {
   /** One file, which must exist. Default: the KUBECONFIG list, else ~/.kube/config, else the pod's own account. */
   kubeconfig?: string;
+  /** Only the pod's own account, whatever kubeconfig there is. */
+  inCluster?: boolean;
   serviceAccountDirectory?: string;
 }
 
@@ -67,7 +69,7 @@ export async function connectKubeconfig(options: KubeconfigOptions = {}): Promis
   const { kubeconfig, context, env = process.env } = options;
   const listed = env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
   const usual = listed.length > 0 ? listed : [join(env.HOME || homedir(), ".kube", "config")];
-  const files = kubeconfig ? [kubeconfig] : usual;
+  const files = options.inCluster ? [] : kubeconfig ? [kubeconfig] : usual;
   const documents = (await Promise.all(files.map((file) => readDocument(file, Boolean(kubeconfig))))).flat();
 
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
@@ -76,6 +78,10 @@ export async function connectKubeconfig(options: KubeconfigOptions = {}): Promis
     const pod = await inCluster(host, port, options.serviceAccountDirectory ?? SERVICE_ACCOUNT_DIRECTORY);
     return connect({ ...pod, namespace: env.POD_NAMESPACE || pod.namespace }, env);
   }
+  if (options.inCluster)
+    throw invalid(
+      "inCluster works only in a pod. From here, reach that cluster with a config that gives its context.",
+    );
   if (documents.length === 0) {
     throw new UsageError(
       "KUBECONFIG_MISSING",

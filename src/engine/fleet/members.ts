@@ -1,0 +1,233 @@
+import type { Clock } from "../../base/clock.ts";
+import { ShardloopError } from "../../base/errors.ts";
+import type { Cluster } from "../../kube/cluster.ts";
+import type { Labels } from "../../kube/objects.ts";
+import { matchesSelector } from "../../kube/selector.ts";
+import type { Logger } from "../logger.ts";
+import { clusterUid, readPinnedUid } from "../records/identity.ts";
+import { changePauses, readPauses } from "../records/pause.ts";
+import { updateRecord } from "../records/record.ts";
+import type { ClusterEntry, Settings } from "../settings.ts";
+import type { Store } from "../store.ts";
+import { type FoundCluster, inventoryOf, readDiscovered } from "./inventory.ts";
+import {
+  listedTwice,
+  PINS,
+  type Pin,
+  pinFor,
+  readPins,
+  type Sighting,
+  servingName,
+  withPin,
+} from "./pins.ts";
+import { FIRST_HOME, fleetStoreOf, homeNamed, viewOf } from "./store-view.ts";
+
+/** Opens a client. The entry is undefined for an installation without `clusters`. */
+export type Connector<C extends Cluster = Cluster> = (entry: ClusterEntry | undefined) => Promise<C>;
+
+export interface ConnectOptions {
+  readonly signal?: AbortSignal;
+  /** Stores the identity of a cluster that is seen for the first time. Without it, nothing is written. */
+  readonly pin?: boolean;
+}
+
+/** One cluster of an installation. With a bus, a clock and a client it makes an ordinary engine. */
+export interface Member<C extends Cluster = Cluster, S extends Store | undefined = Store> {
+  readonly name: string;
+  readonly labels: Labels;
+  /** Undefined without `clusters`, and once it has been removed. */
+  readonly entry: ClusterEntry | undefined;
+  /** The store has its records, and the inventory no longer has it. */
+  readonly removed: boolean;
+  /** Only the handlers that run there, each in the mode that it has there. */
+  readonly settings: Settings;
+  /** Its own records. Until it has been reached for the first time, it has none. */
+  readonly store: S;
+  /** A new client, which the caller closes. In a fleet it refuses a cluster that is rebuilt or listed twice. */
+  connect(options?: ConnectOptions): Promise<C>;
+}
+
+export interface FleetParts<C extends Cluster = Cluster, S extends Store | undefined = Store> {
+  /** The installation's settings, and its whole store. */
+  readonly settings: Settings;
+  readonly store: S;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly connect: Connector<C>;
+  /** In place of the store's last good list. */
+  readonly found?: readonly FoundCluster[];
+}
+
+export function settingsFor(settings: Settings, { name, labels = {}, mode }: ClusterEntry): Settings {
+  return {
+    ...settings,
+    clusterName: name,
+    clusterLabels: labels,
+    handlers: settings.handlers
+      .filter(({ clusterSelector = [] }) => matchesSelector(clusterSelector, labels))
+      .map((handler) => (mode === "observe" ? { ...handler, mode } : handler)),
+  };
+}
+
+/** A view of the store at one cluster's home. */
+export function storeAt(store: Store, home: () => string | Promise<string>): Store {
+  return { ...viewOf(store, home), fleet: fleetStoreOf(store) };
+}
+
+function refuseIfTwice(pins: readonly Pin[], { entry, entries, uid }: Sighting): void {
+  const serving = servingName(pins, entries, uid);
+  if (serving !== undefined && serving !== entry.name) throw listedTwice(entry.name, serving);
+}
+
+/** Finds the cluster's records, or refuses it. */
+async function identify(
+  { settings, store, clock, log }: Omit<FleetParts, "connect">,
+  sighting: Sighting,
+  mayWrite: boolean,
+): Promise<Pin> {
+  const { entry, entries } = sighting;
+  const before = await readPins(store);
+  const pin = pinFor(before, sighting);
+  if (before.includes(pin) || !mayWrite) {
+    refuseIfTwice(withPin(before, pin, entries), sighting);
+    return pin;
+  }
+  // A pause that was made before the cluster was first reached must hold where its records turn out to be.
+  const early =
+    pin.home === homeNamed(entry.name) ? {} : await readPauses(viewOf(store, () => homeNamed(entry.name)));
+  if (Object.keys(early).length > 0) {
+    refuseIfTwice(withPin(before, pin, entries), sighting);
+    await changePauses({ store: viewOf(store, () => pin.home), clock }, (own) => ({ ...early, ...own }));
+  }
+  const { result } = await updateRecord({ store: fleetStoreOf(store), clock }, PINS, (current) => {
+    const own = pinFor(current?.pins ?? [], sighting);
+    const pins = [...withPin(current?.pins ?? [], own, entries)];
+    // A listed twin stays unpinned, so that its entry can be corrected.
+    if (!entry.discovered) refuseIfTwice(pins, sighting);
+    return { write: { ...current, pins }, result: { own, pins } };
+  });
+  refuseIfTwice(result.pins, sighting);
+  const formerly =
+    before.findLast(({ uid }) => uid === pin.uid)?.name ??
+    (pin.home === FIRST_HOME ? settings.clusterName : undefined);
+  if (formerly !== undefined && formerly !== entry.name) {
+    log.warn(
+      { cluster: entry.name, formerly },
+      "this cluster has a new name and keeps its records; a handler that names things outside the cluster by clusterName will no longer find those that it made",
+    );
+  }
+  return result.own;
+}
+
+function memberOf<C extends Cluster>(
+  parts: FleetParts<C, Store | undefined>,
+  entry: ClusterEntry,
+  entries: readonly ClusterEntry[],
+  pinnedHome: string | undefined,
+): Member<C, Store | undefined> {
+  const { settings, store } = parts;
+  const { name, labels = {} } = entry;
+  let home = pinnedHome;
+  // Another process may be the first to reach it.
+  const findHome = async (whole: Store): Promise<string> => {
+    const pinned = (await readPins(whole)).find((pin) => pin.name === name);
+    home ??= pinned?.home;
+    return home ?? homeNamed(name);
+  };
+  return {
+    name,
+    labels,
+    entry,
+    removed: false,
+    settings: settingsFor(settings, entry),
+    store: store && storeAt(store, () => home ?? findHome(store)),
+    async connect({ signal, pin = false } = {}) {
+      const cluster = await parts.connect(entry);
+      if (store === undefined) return cluster;
+      try {
+        const uid = await clusterUid(cluster, signal);
+        const sighting = {
+          entry,
+          entries,
+          uid,
+          server: cluster.server,
+          firstUid: await readPinnedUid(store),
+        };
+        ({ home } = await identify({ ...parts, store }, sighting, pin));
+        return cluster;
+      } catch (error) {
+        await cluster.close();
+        throw error;
+      }
+    },
+  };
+}
+
+function removedMember(settings: Settings, store: Store, { name, home }: Pin): Member<never> {
+  const message = `The cluster ${name} is no longer in the fleet. List it under clusters again to reach it.`;
+  return {
+    name,
+    labels: {},
+    entry: undefined,
+    removed: true,
+    settings: { ...settings, clusterName: name, clusterLabels: {} },
+    store: storeAt(store, () => home),
+    connect: () => Promise.reject(new ShardloopError("CLUSTER_REMOVED", message)),
+  };
+}
+
+/** The records that no cluster of the inventory has, each under the last name that it went by. */
+async function leftBehind(
+  { clusterName }: Settings,
+  store: Store,
+  pins: readonly Pin[],
+  entries: readonly ClusterEntry[],
+): Promise<Pin[]> {
+  const isListed = (name: string): boolean => entries.some((entry) => entry.name === name);
+  const isTaken = pins.some(({ name }) => name === clusterName);
+  // An entry with the installation's name that has yet to answer is most likely the cluster that it began with.
+  const uid = isListed(clusterName) && !isTaken ? undefined : await readPinnedUid(store);
+  const name = isTaken ? `${clusterName}-former` : clusterName;
+  const all = uid === undefined ? pins : [{ name, uid, home: FIRST_HOME }, ...pins];
+  const inUse = new Set(all.filter(({ name }) => isListed(name)).map(({ home }) => home));
+  return [...new Map(all.filter(({ home }) => !inUse.has(home)).map((pin) => [pin.home, pin])).values()];
+}
+
+/**
+ * The installation's clusters: those listed, those discovered, and then those removed. An installation without
+ * `clusters` has one, with its own settings and store, and listing it makes no call.
+ */
+export async function listMembers<C extends Cluster, S extends Store | undefined>(
+  parts: FleetParts<C, S>,
+): Promise<Member<C, S>[]> {
+  const { settings, store, connect } = parts;
+  const { clusterName: name, fleet } = settings;
+  if (fleet === undefined)
+    return [
+      {
+        name,
+        labels: {},
+        entry: undefined,
+        removed: false,
+        settings,
+        store,
+        connect: () => connect(undefined),
+      },
+    ];
+
+  const pins = store === undefined ? [] : await readPins(store);
+  const found =
+    parts.found ?? (store && fleet.discovers ? (await readDiscovered(store))?.clusters : undefined);
+  const entries = inventoryOf(fleet.clusters, found ?? []);
+  const members = entries.flatMap((entry) => {
+    const pin = pins.find((one) => one.name === entry.name);
+    // Discovery may find a cluster that the list reaches in another way.
+    if (entry.discovered && pin && servingName(pins, entries, pin.uid) !== entry.name) return [];
+    return memberOf(parts, entry, entries, pin?.home);
+  });
+  const removed =
+    store === undefined
+      ? []
+      : (await leftBehind(settings, store, pins, entries)).map((pin) => removedMember(settings, store, pin));
+  return [...members, ...removed] as Member<C, S>[];
+}

@@ -1,0 +1,39 @@
+import { ShardloopError, UsageError } from "../base/errors.ts";
+import type { Connector } from "../engine/index.ts";
+import type { KubeconfigCluster } from "../kube/auth/kubeconfig.ts";
+import type { Setup } from "../ops/runtime.ts";
+
+export interface KubeconfigFlags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+/** How this machine reaches the config's clusters. `--kubeconfig` is for the entries that name no file. */
+export function connectorFor(
+  flags: KubeconfigFlags,
+  { config, settings }: Setup,
+): Connector<KubeconfigCluster> {
+  if (settings.fleet !== undefined && flags.context !== undefined) {
+    throw new UsageError(
+      "CONTEXT_IN_FLEET",
+      "--context cannot choose for a fleet, whose clusters each have their own. Leave it out, or use --cluster.",
+    );
+  }
+  return async (entry) => {
+    const { connectKubeconfig } = await import("../kube/auth/kubeconfig.ts");
+    if (entry === undefined)
+      return connectKubeconfig({
+        kubeconfig: flags.kubeconfig,
+        context: flags.context ?? config.cluster.context,
+      });
+    const { name, context, kubeconfig, inCluster } = entry;
+    if (inCluster) return connectKubeconfig({ inCluster });
+    // With neither, the current context would stand in for a cluster that it is not.
+    if ((context ?? kubeconfig) !== undefined)
+      return connectKubeconfig({ kubeconfig: kubeconfig ?? flags.kubeconfig, context });
+    throw new ShardloopError(
+      "CLUSTER_NOT_FOUND",
+      `Discovery has found no cluster named ${name}. Check its tags, or say in its entry how to reach it.`,
+    );
+  };
+}
