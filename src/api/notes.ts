@@ -6,8 +6,13 @@ export interface NoteOptions {
   readonly event?: EventSpec;
 }
 
+export interface WarningOptions extends NoteOptions {
+  /** `shardloop status` shows it too. It is for what reaches beyond one object, such as a halt. */
+  readonly inStatus?: boolean;
+}
+
 /** Something a handler decided or found that is not a write. `plan` and `explain` show it. */
-export type Note = NoteOptions &
+export type Note = WarningOptions &
   (
     | {
         readonly type: "keep" | "wait" | "info" | "warning";
@@ -31,7 +36,7 @@ export function info(object: KubeObject, reason: string, options?: NoteOptions):
   return { type: "info", object, reason, ...options };
 }
 
-export function warn(object: KubeObject, reason: string, options?: NoteOptions): Note {
+export function warn(object: KubeObject, reason: string, options?: WarningOptions): Note {
   return { type: "warning", object, reason, ...options };
 }
 

@@ -1,5 +1,5 @@
 import type { ProxyReply, ProxyRequest, ServedResource } from "../kube/cluster.ts";
-import type { GroupResource, KubeObject, ObjectKey, ResourceType } from "../kube/objects.ts";
+import type { GroupResource, KubeObject, Manifest, ObjectKey, ResourceType } from "../kube/objects.ts";
 import type { ServerVersion } from "../kube/version.ts";
 import type { Kind } from "./kind.ts";
 
@@ -46,6 +46,11 @@ export interface ClusterReader {
    * was given. Undefined if the server no longer has them all, or if they are more than 200.
    */
   versionsSince<T extends KubeObject = KubeObject>(resourceVersion: string): Promise<T[] | undefined>;
+  /**
+   * The object as the API server would store it, after its defaults and every webhook. Nothing is stored, and a
+   * refusal throws ApiError. Needs create.
+   */
+  dryRunCreate<T extends KubeObject>(kind: Kind<T>, manifest: Manifest): Promise<T>;
   /** Undefined if the cluster does not serve the resource. */
   discover(resource: GroupResource): Promise<ServedResource | undefined>;
   /** At most a minute old, so an upgrade shows without a restart. Needs no permission. */

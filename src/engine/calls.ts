@@ -61,7 +61,9 @@ export function limitedCalls(
       yield* await inTurn(async () => cluster.watch(type, { ...options, signal }));
     },
     create: (type, manifest, options) =>
-      inTurn(() => cluster.create(type, manifest, { ...options, ...write }), true),
+      options?.dryRun
+        ? inTurn(() => cluster.create(type, manifest, { ...options, signal }))
+        : inTurn(() => cluster.create(type, manifest, { ...options, ...write }), true),
     patch: (type, key, body, options) =>
       inTurn(() => cluster.patch(type, key, body, { ...options, ...write }), true),
     delete: (type, key, options) => inTurn(() => cluster.delete(type, key, { ...options, ...write }), true),

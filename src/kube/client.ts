@@ -233,7 +233,8 @@ class HttpCluster implements Cluster {
   async #write(target: Target, request: Request, body: object, options: PatchOptions): Promise<KubeObject> {
     const { fieldManager = FIELD_MANAGER, signal, beforeRetry } = options;
     const isApply = options.type === "apply";
-    const path = request.path + query({ fieldManager, force: isApply ? options.force : undefined });
+    const dryRun = options.dryRun ? "All" : undefined;
+    const path = request.path + query({ fieldManager, force: isApply ? options.force : undefined, dryRun });
     const text = isApply ? toYamlSafeJson(body) : stringifyJson(body);
     const reply = await this.#api.call(target, { ...request, path, body: text, signal, beforeRetry });
     return this.#object(target, reply, false);

@@ -54,6 +54,8 @@ export interface WriteOptions extends ChangeOptions {
   subresource?: string;
   /** Default: `shardloop`. */
   fieldManager?: string;
+  /** The server answers as it would, and stores nothing. */
+  dryRun?: boolean;
 }
 
 export interface PatchOptions extends WriteOptions {

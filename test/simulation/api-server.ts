@@ -172,13 +172,15 @@ export class ApiServer extends EventEmitter<ServerEvents> {
       list: (type, options = {}) => process.call(() => this.#page(type, options)),
       watch: (type, options) => this.#announcedWatch(process, type, options),
       create: (type, body: any, options) =>
-        send(type, { verb: "create", key: body.metadata, body, signal: options?.signal }, (live) => {
-          if (live) throw new ApiError(409, "exists");
-          if (type.kind !== "Event") return this.put(managedBy(options?.fieldManager, "Update", body));
-          if (this.#events.has(body.metadata.name)) throw new ApiError(409, "exists");
-          this.#events.add(body.metadata.name);
-          return body;
-        }),
+        options?.dryRun
+          ? process.call(() => this.normalizers.get(this.#served(type))?.(body) ?? body)
+          : send(type, { verb: "create", key: body.metadata, body, signal: options?.signal }, (live) => {
+              if (live) throw new ApiError(409, "exists");
+              if (type.kind !== "Event") return this.put(managedBy(options?.fieldManager, "Update", body));
+              if (this.#events.has(body.metadata.name)) throw new ApiError(409, "exists");
+              this.#events.add(body.metadata.name);
+              return body;
+            }),
       patch: (type, key, given, { type: how, subresource, signal, fieldManager } = {}) => {
         const body = JSON.parse(JSON.stringify(given));
         return send(type, { verb: how === "apply" ? "apply" : "patch", key, body, signal }, (live) => {

@@ -391,6 +391,13 @@ export const mutations: Mutation[] = [
     CONVERGENCE,
     "children",
   ]),
+  ...inFile("decide/dry-run.ts", [
+    "a dry run is sent as a create",
+    "{ dryRun: true }",
+    "{}",
+    "rule 7, a dry run stores nothing",
+    "dry run",
+  ]),
   ...inFile("decide/lifecycle.ts", [
     "the handler runs before its finalizer is stored",
     "!context.dryRun",

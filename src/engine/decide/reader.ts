@@ -10,6 +10,7 @@ import { namespacesToRead } from "../routing.ts";
 import type { ActiveHandler, Settings } from "../settings.ts";
 import { Access } from "./access.ts";
 import { isMadeBy, madeForSelector } from "./children.ts";
+import { dryRunCreate } from "./dry-run.ts";
 import { requireKey } from "./keys.ts";
 import { versionsSince } from "./own-versions.ts";
 import { requireSharedQuery } from "./shared-query.ts";
@@ -123,6 +124,7 @@ export function createReader(
       replays.set(since, replay);
       return (await replay)?.map((version) => ownKind.check(version) as T);
     },
+    dryRunCreate: (kind, manifest) => dryRunCreate({ calls, settings, handler }, kind, manifest),
     discover: (resource) => shared.discover(resource),
     serverVersion: () => shared.serverVersion(),
     async proxy(request) {

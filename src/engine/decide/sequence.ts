@@ -17,7 +17,11 @@ const PAUSED_RECHECK_MS = 60_000;
 const TERMINATING_RECHECK_MS = 10_000;
 
 export type CheckedNote = { readonly ref: ObjectRef; readonly reason: string; readonly event?: EventSpec } & (
-  | { readonly type: "keep" | "wait" | "info" | "warning"; readonly recheckAt?: number }
+  | {
+      readonly type: "keep" | "wait" | "info" | "warning";
+      readonly recheckAt?: number;
+      readonly inStatus?: boolean;
+    }
   | { readonly type: "later"; readonly action: CheckedAction; readonly at: number }
 );
 

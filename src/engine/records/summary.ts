@@ -18,6 +18,8 @@ const lineSchema = storedObject({
   done: z.boolean().optional(),
   /** On an action: it is announced for this time. */
   at: z.number().optional(),
+  /** On a warning: `status` shows it. */
+  inStatus: z.boolean().optional(),
 }).transform(({ exactType, ...line }) => ({ ...line, type: exactType ?? line.type }));
 
 /** What one reconcile decided and did. */

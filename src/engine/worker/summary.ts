@@ -19,7 +19,12 @@ export function actionLine({ verb, ref, reason }: CheckedAction): SummaryLine {
 
 function noteLine(note: CheckedNote): SummaryLine {
   if (note.type === "later") return { ...actionLine(note.action), at: note.at };
-  return { type: note.type, object: note.ref, reason: clip(note.reason) };
+  return {
+    type: note.type,
+    object: note.ref,
+    reason: clip(note.reason),
+    ...(note.inStatus && { inStatus: true }),
+  };
 }
 
 /** The actions that are not among those made, and then the notes. */
@@ -67,7 +72,7 @@ export function isNews(summary: Gist, previous: Gist | undefined): boolean {
     return fingerprint([
       quiet || of.outcome,
       of?.message,
-      entries.map(({ type, object, reason }) => [type, object.name, reason]),
+      entries.map(({ type, object, reason, inStatus }) => [type, object.name, reason, inStatus === true]),
     ]);
   };
   if (summary.outcome === "gone" && previous === undefined) return false;

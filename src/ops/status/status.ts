@@ -50,6 +50,13 @@ export interface Failure {
   readonly nextAttemptAt?: number;
 }
 
+/** A warning that a handler's last reconcile of an object asked to have shown. */
+export interface StatusWarning {
+  readonly handler: string;
+  readonly object: ObjectRef;
+  readonly message: string;
+}
+
 export interface BudgetStatus {
   readonly limit: number;
   readonly spent: number;
@@ -88,6 +95,8 @@ export interface Status {
   readonly unsharded: ObjectSample;
   readonly overlapping: ObjectSample;
   readonly failures: { readonly count: number; readonly examples: readonly Failure[] };
+  /** Absent when there are none. */
+  readonly warnings?: { readonly count: number; readonly examples: readonly StatusWarning[] };
   /** Objects that are being slowed. */
   readonly hotLoops: { readonly count: number; readonly examples: readonly HotLoop[] };
 }
@@ -98,11 +107,18 @@ function failureOf(checkpoint: Checkpoint): Failure[] {
   return error === undefined ? [] : [{ handler, object, ...error, attempts, nextAttemptAt }];
 }
 
+function warningsOf({ handler, last }: Checkpoint): StatusWarning[] {
+  return (last?.entries ?? []).flatMap(({ inStatus, object, reason }) =>
+    inStatus ? [{ handler, object, message: reason }] : [],
+  );
+}
+
 async function scan(operator: Operator, handlers: readonly string[]) {
   const now = operator.clock.now();
   const byShard = new Map<string | null, Counts>();
   const failures: Failure[] = [];
   const looping: Checkpoint[] = [];
+  const warnings: StatusWarning[] = [];
   for (const handler of handlers) {
     for await (const checkpoint of readableCheckpoints(operator, handler)) {
       const counts = byShard.get(checkpoint.shard) ?? { failing: 0, held: 0, overdue: 0 };
@@ -112,9 +128,10 @@ async function scan(operator: Operator, handlers: readonly string[]) {
       if (isOverdue(checkpoint, now)) counts.overdue++;
       if (isRecentLoop(checkpoint.loop, now)) looping.push(checkpoint);
       failures.push(...failureOf(checkpoint));
+      warnings.push(...warningsOf(checkpoint));
     }
   }
-  return { byShard, failures, looping };
+  return { byShard, failures, looping, warnings };
 }
 
 async function ownLimits(
@@ -144,7 +161,7 @@ export async function readStatus(operator: Operator): Promise<Status> {
   for (const { definition, mode } of settings.handlers) {
     modes.set(definition.name, lease === undefined || isEnabled(lease, definition.name) ? mode : undefined);
   }
-  const { byShard, failures, looping } = await scan(operator, [...modes.keys()]);
+  const { byShard, failures, looping, warnings } = await scan(operator, [...modes.keys()]);
   const hot = looping.filter(({ loop }) => isHot(loop, clock.now()));
 
   const objects = new Map(Object.entries(report?.objectsByShard ?? {}));
@@ -186,6 +203,9 @@ export async function readStatus(operator: Operator): Promise<Status> {
     unsharded: report?.unsharded ?? NONE,
     overlapping: report?.overlapping ?? NONE,
     failures: { count: failures.length, examples: failures.slice(0, MAX_EXAMPLES) },
+    ...(warnings.length > 0 && {
+      warnings: { count: warnings.length, examples: warnings.slice(0, MAX_EXAMPLES) },
+    }),
     hotLoops: {
       count: hot.length,
       examples: hot.slice(0, MAX_EXAMPLES).map((one) => hotLoopOf(one, looping)),

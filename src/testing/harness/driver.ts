@@ -242,7 +242,9 @@ export class Driver {
       create: (type, manifest, options) => {
         const send = (): Promise<KubeObject> => cluster.create(type, manifest, options);
         const { name = "", namespace } = manifest.metadata;
-        return type === CoreEvent ? send() : record(type, { name, namespace }, { verb: "create" }, send);
+        return type === CoreEvent || options?.dryRun
+          ? send()
+          : record(type, { name, namespace }, { verb: "create" }, send);
       },
       delete: (type, key, options) =>
         record(type, key, { verb: "delete" }, () => cluster.delete(type, key, options)),

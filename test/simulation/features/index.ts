@@ -7,6 +7,7 @@ import { copies } from "./copies.ts";
 import { creating } from "./create.ts";
 import { deletions } from "./deletions.ts";
 import { discovery } from "./discovery.ts";
+import { dryRun } from "./dry-run.ts";
 import { effects } from "./effects.ts";
 import { evidence } from "./evidence.ts";
 import { finalizer } from "./finalizer.ts";
@@ -31,6 +32,7 @@ export const features: Feature[] = [
   creating,
   deletions,
   discovery,
+  dryRun,
   effects,
   evidence,
   finalizer,

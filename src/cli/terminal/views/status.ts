@@ -123,6 +123,14 @@ function failureLines({ handler, object, message, nextAttemptAt }: Failure, now:
   return [[describeObject(object), dim(`  (${handler}${next})`)], ...indent([message], 4)];
 }
 
+function warningLines({ warnings = { count: 0, examples: [] } }: Status): Text[] {
+  const lines = warnings.examples.flatMap(({ handler, object, message }) => [
+    [describeObject(object), dim(`  (${handler})`)],
+    ...indent([message], 4),
+  ]);
+  return [...lines, ...more(warnings)];
+}
+
 export function statusLines(status: Status): Text[] {
   const { handlers, shards, watches, failures, at } = status;
   const shardHeader = header(
@@ -163,6 +171,7 @@ export function statusLines(status: Status): Text[] {
       ]),
       ...more(status.hotLoops),
     ]),
+    ...section("Warnings", warningLines(status)),
     ...section("Failing", [
       ...failures.examples.flatMap((failure) => failureLines(failure, at)),
       ...more(failures),
