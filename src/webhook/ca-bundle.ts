@@ -1,4 +1,5 @@
 import { X509Certificate } from "node:crypto";
+import { isIP } from "node:net";
 
 /** A replica that is killed leaves its certificate behind, and a configuration must still fit in etcd. */
 const MOST_CERTIFICATES = 48;
@@ -30,6 +31,24 @@ export function encodeBundle(certificates: readonly (X509Certificate | string)[]
   return Buffer.from(certificates.join("")).toString("base64");
 }
 
+export function includes(some: readonly X509Certificate[], { raw }: X509Certificate): boolean {
+  return some.some((other) => other.raw.equals(raw));
+}
+
+/** Whether a server's chain leads to the bundle. Like the API server, it takes any certificate there as a root. */
+export function isTrusted(chain: readonly X509Certificate[], bundle: readonly X509Certificate[]): boolean {
+  return chain.some(
+    (one) =>
+      includes(bundle, one) || bundle.some((root) => one.checkIssued(root) && one.verify(root.publicKey)),
+  );
+}
+
+export function isFor(certificate: X509Certificate, host: string): boolean {
+  return (
+    (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: "never" })) !== undefined
+  );
+}
+
 export interface BundleChange {
   /** What this replica's certificate is verified by, now or after its next renewal. */
   readonly trust: readonly X509Certificate[];
@@ -43,12 +62,10 @@ export function nextBundle(
   { trust, withdraw }: BundleChange,
 ): string | undefined {
   const current = decodeBundle(caBundle);
-  const isAmong = (some: readonly X509Certificate[], { raw }: X509Certificate): boolean =>
-    some.some((other) => other.raw.equals(raw));
   const front = current.slice(0, MOVE_FROM + trust.length - 1);
-  const kept = current.filter((one) => isAmong(trust, one) || !isAmong(withdraw, one));
-  if (kept.length === current.length && trust.every((one) => isAmong(front, one))) return undefined;
+  const kept = current.filter((one) => includes(trust, one) || !includes(withdraw, one));
+  if (kept.length === current.length && trust.every((one) => includes(front, one))) return undefined;
   // Nothing goes by its dates, which a replica with a wrong clock would misjudge.
-  const others = kept.filter((one) => !isAmong(trust, one));
+  const others = kept.filter((one) => !includes(trust, one));
   return encodeBundle([...trust, ...others.slice(0, MOST_CERTIFICATES - 1)]);
 }

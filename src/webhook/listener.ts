@@ -62,6 +62,8 @@ export interface ListenerOptions {
   readonly clientNames?: readonly string[];
   /** Undefined for a path that has no hook. */
   route(path: string): Responder | undefined;
+  /** Until it says so, the health path answers 503. Reviews are answered regardless. */
+  isReady?(): boolean;
   readonly log?: Logger;
   readonly limits?: Partial<Limits>;
 }
@@ -101,8 +103,10 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<Reply> {
     const start = performance.now();
     const [path = "", query = ""] = (request.url ?? "").split("?");
-    if (request.method === "GET" && path === HEALTH_PATH)
+    if (request.method === "GET" && path === HEALTH_PATH) {
+      if (isDraining || options.isReady?.() === false) throw new Rejection(503, "This replica is not ready.");
       return { status: 200, body: JSON.stringify({ certificate: cert }) };
+    }
     if (needsClient && !isKnownClient(request.socket as TLSSocket, clientNames))
       throw new Rejection(401, "A review needs a client certificate that this server accepts.");
     const responder = route(path);
