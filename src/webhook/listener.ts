@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { IncomingMessage } from "node:http";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import type { TLSSocket } from "node:tls";
@@ -17,18 +17,19 @@ export interface KeyPair {
 
 export interface Reply {
   readonly status: number;
-  /** JSON with a 200, and otherwise a sentence. */
+  /** JSON. */
   readonly body: string;
 }
 
 export interface Call {
-  /** What is left of the API server's `?timeout=`, if it gave one. */
-  readonly timeoutMs: number | undefined;
-  /** Aborts if the caller hangs up. */
-  readonly signal: AbortSignal;
+  readonly body: Uint8Array;
+  /** The query's `timeout`, such as `10s`. */
+  readonly timeout: string | null;
+  /** How long the body took to come. */
+  readonly elapsedMs: number;
 }
 
-export type Responder = (body: string, call: Call) => Promise<Reply>;
+export type Responder = (call: Call) => Promise<Reply>;
 
 export interface Limits extends BodyLimits {
   readonly connections: number;
@@ -85,11 +86,6 @@ function isKnownClient(socket: TLSSocket, names: readonly string[] = []): boolea
   return names.length === 0 || names.some((allowed) => allowed === name);
 }
 
-function timeoutOf(query: string): number | undefined {
-  const seconds = /(?:^|&)timeout=(\d{1,4})s(?:&|$)/.exec(query)?.[1];
-  return seconds === undefined ? undefined : Math.min(Number(seconds) * 1000, LONGEST_REVIEW_MS);
-}
-
 /** Serves reviews over HTTPS. It trusts no caller, and logs nothing of one above the debug level. */
 export async function listen(options: ListenerOptions): Promise<Listener> {
   const { host, port, clientNames, route, log } = options;
@@ -100,10 +96,10 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   let { cert } = options.certificate;
   let isDraining = false;
 
-  async function answer(request: IncomingMessage, response: ServerResponse): Promise<Reply> {
+  async function answer(request: IncomingMessage): Promise<Reply> {
     const start = performance.now();
     const [path = "", query = ""] = (request.url ?? "").split("?");
-    if (request.method === "GET" && path === HEALTH_PATH) {
+    if (request.method === "GET" && path.endsWith(HEALTH_PATH)) {
       if (isDraining || options.isReady?.() === false) throw new Rejection(503, "This replica is not ready.");
       return { status: 200, body: JSON.stringify({ certificate: cert }) };
     }
@@ -113,13 +109,9 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     if (responder === undefined) throw new Rejection(404, "This replica has no such hook.");
     if (request.method !== "POST") throw new Rejection(405, "POST an AdmissionReview.");
     return bodies.using(request, async (body) => {
-      const hungUp = new AbortController();
-      response.once("close", () => response.writableEnded || hungUp.abort());
-      const total = timeoutOf(query);
-      const timeoutMs = total === undefined ? undefined : Math.max(total - (performance.now() - start), 0);
-      const reply = connections.during(request.socket, () =>
-        responder(body, { timeoutMs, signal: hungUp.signal }),
-      );
+      const timeout = new URLSearchParams(query).get("timeout");
+      const call = { body, timeout, elapsedMs: performance.now() - start };
+      const reply = connections.during(request.socket, () => responder(call));
       if (reply === undefined) throw new Rejection(429, "Send one review at a time on a connection.");
       return reply;
     });
@@ -128,10 +120,10 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
   function explain(error: unknown): Reply {
     if (error instanceof Rejection) {
       log?.debug({ status: error.status, error: error.message }, "turned a caller away");
-      return { status: error.status, body: error.message };
+      return { status: error.status, body: JSON.stringify({ message: error.message }) };
     }
     log?.error({ error: messageOf(error) }, "a review failed");
-    return { status: 500, body: "The review failed. See shardloop's log." };
+    return { status: 500, body: JSON.stringify({ message: "The review failed. See shardloop's log." }) };
   }
 
   const server = createServer(
@@ -147,9 +139,9 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
       requestTimeout: IDLE_MS,
     },
     async (request, response) => {
-      const { status, body } = await answer(request, response).catch(explain);
+      const { status, body } = await answer(request).catch(explain);
       response.writeHead(status, {
-        "content-type": status === 200 ? "application/json" : "text/plain; charset=utf-8",
+        "content-type": "application/json",
         "content-length": Buffer.byteLength(body),
         ...((isDraining || status !== 200) && { connection: "close" }),
       });

@@ -13,9 +13,9 @@ import { makeAuthority } from "../kube/certificates.ts";
 
 const host = "127.0.0.1";
 const certificate = await makeCertificate([host]);
-const echo: Responder = async (body, { timeoutMs }) => ({
+const echo: Responder = async ({ body, timeout }) => ({
   status: 200,
-  body: JSON.stringify({ bytes: body.length, seconds: timeoutMs && Math.ceil(timeoutMs / 10_000) * 10 }),
+  body: JSON.stringify({ bytes: body.length, timeout }),
 });
 
 async function start(options: Partial<ListenerOptions> = {}, responder = echo) {
@@ -44,9 +44,8 @@ it("answers a hook with the caller's timeout, and nothing else", async () => {
   const { send } = await start();
   expect(await send("{}", { path: "/hook?timeout=10s" })).toEqual({
     status: 200,
-    body: '{"bytes":2,"seconds":10}',
+    body: '{"bytes":2,"timeout":"10s"}',
   });
-  expect((await send("{}", { path: "/hook?timeout=9999s" })).body).toContain('"seconds":30');
   expect((await send("{}", { path: "/other" })).status).toBe(404);
   expect((await send("", { method: "GET" })).status).toBe(405);
   const health = await send("", { method: "GET", path: "/healthz" });
@@ -55,7 +54,10 @@ it("answers a hook with the caller's timeout, and nothing else", async () => {
 
 it("keeps the text of its own failure from the caller", async () => {
   const { send } = await start({}, () => Promise.reject(new Error("hunter2")));
-  expect(await send()).toEqual({ status: 500, body: "The review failed. See shardloop's log." });
+  expect(await send()).toEqual({
+    status: 500,
+    body: `{"message":"The review failed. See shardloop's log."}`,
+  });
 });
 
 it.each([
@@ -73,12 +75,12 @@ it.each([
 
 it("limits the large bodies that it holds, takes small ones meanwhile, and finishes reviews as it closes", async () => {
   const held = new EventTarget();
-  const { send, listener } = await start({ limits: { totalBytes: 150_000 } }, async (body, call) => {
-    if (body.startsWith("hold")) {
+  const { send, listener } = await start({ limits: { totalBytes: 150_000 } }, async (call) => {
+    if (String(call.body).startsWith("hold")) {
       held.dispatchEvent(new Event("held"));
       await once(held, "go");
     }
-    return echo(body, call);
+    return echo(call);
   });
   const large = "x".repeat(100_000);
   expect((await send(large)).status).toBe(200);
