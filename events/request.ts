@@ -7,6 +7,8 @@ export const REQUEST_FORMAT = 1;
 const MAX_PARTS = 200;
 const MAX_PART_LENGTH = 320;
 
+const MAX_CHANGES = 10;
+
 export const objectRefSchema = z.object({
   group: z.string(),
   kind: z.string().min(1),
@@ -28,7 +30,8 @@ export type Cause =
   | "manual"
   | "outside-event"
   | "slot"
-  | "lost-claim";
+  | "lost-claim"
+  | "smoke";
 
 /** A hint that one object needs a look. Unknown keys are ignored, so a format can gain optional ones. */
 export const requestSchema = z.object({
@@ -48,6 +51,8 @@ export const requestSchema = z.object({
   parts: z.array(z.string()).optional(),
   /** What the forwarder has seen, for the whole or for some of the parts. A request is whole without it. */
   evidence: evidenceSchema.optional().catch(undefined).optional(),
+  /** The ids of the changes that led to it, for logs and traces. Nothing depends on them. */
+  changes: z.array(z.string()).optional().catch(undefined).optional(),
   /** On a timer: the checkpoint version that set it. */
   version: z.int().optional(),
   /** On a timer that does not come early: the time that it has waited for, whatever the clock then says. */
@@ -89,6 +94,16 @@ export function clusterPrefix({ cluster, fleet }: Pick<ReconcileRequest, "cluste
   return fleet === undefined ? "" : `${cluster}/`;
 }
 
+/** Of a long burst it keeps the first ids and the last, so that a request stays small. */
+export function mergeChanges(
+  { changes: earlier = [] }: Pick<ReconcileRequest, "changes">,
+  { changes: later = [] }: Pick<ReconcileRequest, "changes">,
+): Pick<ReconcileRequest, "changes"> {
+  const changes = [...new Set([...earlier, ...later])];
+  changes.splice(MAX_CHANGES / 2, changes.length - MAX_CHANGES);
+  return changes.length === 0 ? {} : { changes };
+}
+
 /** Equal for requests that may be merged. A timer merges only with its own duplicates. */
 export function mergeKey(request: ReconcileRequest): string {
   return `${clusterPrefix(request)}${request.handler} ${request.version ?? ""} ${objectId(request.object)}`;
@@ -107,6 +122,7 @@ export function mergeRequests(earlier: ReconcileRequest, later: ReconcileRequest
     latestAt: Math.max(earlier.latestAt ?? earlier.at, later.latestAt ?? later.at),
     parts: mergeParts(earlier.parts, later.parts),
     evidence: mergeEvidence(earlier, later),
+    ...mergeChanges(earlier, later),
     ...(earlier.config !== later.config && { config: undefined }),
   };
 }

@@ -91,6 +91,7 @@ export {
   type Settings,
   type Shard,
 } from "./settings.ts";
+export { answerSmoke, SMOKE_HANDLER, type SmokeAnswer, smokeAnswers, smokeRequest } from "./smoke.ts";
 export {
   type Item,
   type ItemKey,

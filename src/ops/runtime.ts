@@ -3,6 +3,7 @@ import type { Engine, LogFields, Queues, Settings } from "../engine/index.ts";
 import type { Cluster } from "../kube/cluster.ts";
 import type { Check } from "./doctor/checks.ts";
 import type { RuntimeState } from "./operator.ts";
+import type { ProblemCode } from "./smoke/problems.ts";
 
 /** The loaded config, which a runtime is made for. */
 export interface Setup {
@@ -19,12 +20,15 @@ export interface StartParts extends Pick<Engine, "cluster" | "log" | "observer">
 
 /** All that a command may know of where an installation lives. Each folder of src/runtime implements it. */
 export interface Runtime {
+  readonly name: string;
   /** Undefined if there is no state yet and `create` is not set. The caller closes it. */
   open(options?: { readonly create?: boolean }): Promise<RuntimeState | undefined>;
   /** Runs the engine in this process. If it cannot, it rejects and leaves nothing running. */
   start(parts: StartParts): Promise<RunningEngine>;
   /** What `doctor` checks after the config. `connect` uses the caller's kubeconfig. It never rejects. */
   check(connect: () => Promise<Cluster>): Promise<Check[]>;
+  /** For `doctor --smoke`, when a shard is silent: what keeps requests from its worker, if the runtime can tell. */
+  findBreak?(shard: string): Promise<ProblemCode | undefined>;
   /** How often `status --watch` reads every checkpoint again. */
   readonly statusRefreshMs: number;
   /** Where the state is, for the log. Never a secret. */

@@ -45,6 +45,20 @@ export const mutations: Mutation[] = [
     CONVERGENCE,
     "parts, slow calls",
   ]),
+  ...inFile("smoke.ts", [
+    "a worker stores no result of a smoke test",
+    "{ ...arrival, result }",
+    "arrival",
+    "rule 10, a healthy installation passes the smoke test",
+    "smoke test",
+  ]),
+  ...inFile("src/ops/smoke/legs.ts", [
+    "a silent shard passes the smoke test",
+    'broken ?? problem("NO_ANSWER")',
+    "broken",
+    "rule 9, the smoke test passes only a shard whose worker stored a result",
+    "smoke test, crashes, throttling, slow calls",
+  ]),
   ...inFile("forwarder/references.ts", [
     "only one of the objects with a reference is remembered",
     "this.#referring.get(id) ?? new Map<string, OwnObject>()",

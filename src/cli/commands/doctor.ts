@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import type { Diagnosis } from "../../ops/doctor/diagnose.ts";
 import type { Setup } from "../../ops/runtime.ts";
+import type { SmokeReport } from "../../ops/smoke/installation.ts";
 import { chooseRuntime, type RuntimeFlags } from "../../runtime/index.ts";
 import { type CommonFlags, EXIT, examples, flagsOf } from "../common.ts";
 import { addRuntimeFlags, connect, loadSetup } from "../target.ts";
@@ -28,6 +29,23 @@ async function examine(flags: CommonFlags & RuntimeFlags): Promise<Diagnosis> {
   return diagnosis;
 }
 
+async function smoke(flags: CommonFlags & RuntimeFlags & { cluster?: string }): Promise<SmokeReport> {
+  const { brokenConfigReport, smokeTest } = await import("../../ops/smoke/installation.ts");
+  try {
+    // A warning quotes the config, and would be pasted with the report.
+    const setup = await loadSetup(flags, { onWarning() {} });
+    const runtime = await chooseRuntime(flags, setup);
+    const report = await withProgress("Waiting for the shards", () =>
+      smokeTest(setup.settings, runtime, { cluster: flags.cluster }),
+    );
+    if (!report.ok) process.exitCode = EXIT.failure;
+    return report;
+  } catch (error) {
+    process.exitCode = error instanceof UsageError ? EXIT.usage : EXIT.failure;
+    return brokenConfigReport();
+  }
+}
+
 export function register(program: Command): void {
   addRuntimeFlags(program.command("doctor"))
     .summary("check the config, cluster, permissions and AWS")
@@ -35,15 +53,22 @@ export function register(program: Command): void {
       "Check the config, the connection, the CRDs, each permission and that every object has a shard, and give " +
         "the remedy for each failure. With --aws it checks the stack, and the cluster from inside a function.",
     )
+    .option("--smoke", "in place of the checks, send a request through each shard and time it")
     .addHelpText(
       "after",
       examples(
         ["shardloop doctor --context prod", "Before the first run"],
         ["shardloop doctor --aws --stage prod", "After a deploy"],
+        ["shardloop doctor --aws --smoke", "Prove that it runs, in a report that is safe to publish"],
       ),
     )
     .action(async (_, command) => {
-      const flags = flagsOf<RuntimeFlags>(command);
+      const flags = flagsOf<RuntimeFlags & { smoke?: boolean }>(command);
+      if (flags.smoke) {
+        const { smokeLines } = await import("../terminal/views/smoke.ts");
+        const report = await smoke(flags);
+        return flags.output === "json" ? printJson(report) : printLines(smokeLines(report));
+      }
       const { diagnosisLines } = await import("../terminal/views/doctor.ts");
       const diagnosis = await examine(flags);
       if (flags.output === "json") printJson(diagnosis);

@@ -11,6 +11,7 @@ import { decodeOrSkip } from "../records/record.ts";
 import { hasSlot, type SlotPool, slotsOf } from "../records/slots.ts";
 import { idPrefixOf, isInNamespaces, type OwnSource, reachableShard, refTo } from "../routing.ts";
 import { listItems } from "../store.ts";
+import { withChange } from "./change-id.ts";
 import type { Outbox } from "./outbox.ts";
 import type { OwnIndex, OwnObject } from "./own-index.ts";
 import { type References, UNKNOWN_REFERENCES } from "./references.ts";
@@ -59,7 +60,7 @@ export class OwnIndexer implements Indexer {
     const unchanged = after?.fingerprint !== undefined && after.fingerprint === before?.fingerprint;
     if (!deliver || unchanged || (before ?? after) === undefined) return;
     // An object that has left every shard, or the cluster, still has a checkpoint to bring up to date.
-    this.#request(ref, after?.shard ?? before?.shard ?? (after ? undefined : null), "changed");
+    this.#request(ref, after?.shard ?? before?.shard ?? (after ? undefined : null), "changed", object);
   }
 
   /** An object that `concerns` leaves out is ours for as long as it has a slot, which only the store knows. */
@@ -82,7 +83,7 @@ export class OwnIndexer implements Indexer {
     // It may have had a slot then, and the worker will see whose it is now.
     const { shard } =
       this.#index.get(ref) ?? ownershipOf(settings, this.#source.handler, { ref, object, hasSlot: true });
-    this.#request(ref, shard ?? null, "changed");
+    this.#request(ref, shard ?? null, "changed", object);
   }
 
   requestAll(): void {
@@ -100,14 +101,15 @@ export class OwnIndexer implements Indexer {
   }
 
   /** A shard of null means any; undefined means that nobody needs to know. */
-  #request(object: ObjectRef, shard: string | null | undefined, cause: Cause): void {
+  #request(object: ObjectRef, shard: string | null | undefined, cause: Cause, changed?: KubeObject): void {
     if (shard === undefined) return;
     const address = {
       handler: this.#source.handler.definition.name,
       object,
       shard: reachableShard(this.#engine.settings, shard),
     };
-    this.#outbox.add(newRequest(this.#engine, address, cause));
+    const request = newRequest(this.#engine, address, cause);
+    this.#outbox.add(withChange(this.#engine.log, request, this.#source.kind, changed));
   }
 
   #refOf({ metadata }: KubeObject): ObjectRef {

@@ -7,6 +7,7 @@ import type { WatchEvent } from "../../kube/cluster.ts";
 import { type GroupResource, type KubeObject, type ObjectKey, resourceName } from "../../kube/objects.ts";
 import { type Engine, newRequest } from "../engine.ts";
 import { refTo } from "../routing.ts";
+import { withChange } from "./change-id.ts";
 import type { EvidenceKeeper } from "./evidence.ts";
 import type { Outbox } from "./outbox.ts";
 import type { OwnIndex } from "./own-index.ts";
@@ -109,7 +110,7 @@ export class RelatedIndexer implements Indexer {
     }
   }
 
-  #route({ type }: WatchEvent, before: Related | undefined, after: Related | undefined): void {
+  #route({ type, object }: WatchEvent, before: Related | undefined, after: Related | undefined): void {
     const { watch, index, resource } = this.#source;
     if (type === "ADDED" && watch.ignoreCreation) return void this.#checkAfterCreation(after);
     if (after === undefined) return void this.requestAll();
@@ -122,13 +123,14 @@ export class RelatedIndexer implements Indexer {
     )
       return;
     try {
-      this.#request(watch.route(after.link, index, resource), "related");
-      if (relinked) this.#request(watch.route(before.link, index, resource), "related");
+      this.#request(watch.route(after.link, index, resource), "related", object);
+      if (relinked) this.#request(watch.route(before.link, index, resource), "related", object);
       // A DELETED counts too: one update can both change the link and end the object.
       if (type !== "ADDED" && before === undefined) {
         this.#request(
           watch.routeUnknown?.(after.link, index, resource) ?? this.#source.concerned(),
           "related",
+          object,
         );
       }
     } catch (error) {
@@ -148,15 +150,17 @@ export class RelatedIndexer implements Indexer {
     }
   }
 
-  #request(targets: Iterable<Target>, cause: Cause): void {
-    const { handler, own, evidence } = this.#source;
+  #request(targets: Iterable<Target>, cause: Cause, changed?: KubeObject): void {
+    const { handler, own, evidence, resource } = this.#source;
     for (const target of targets) {
       for (const entry of own.find(target)) {
         if (entry.shard === undefined) continue;
-        const request = newRequest(
-          this.#engine,
-          { handler, object: refTo(entry, entry), shard: entry.shard },
-          cause,
+        const address = { handler, object: refTo(entry, entry), shard: entry.shard };
+        const request = withChange(
+          this.#engine.log,
+          newRequest(this.#engine, address, cause),
+          resource,
+          changed,
         );
         const asked =
           target.parts === undefined ? request : { ...request, parts: boundedParts(target.parts) };

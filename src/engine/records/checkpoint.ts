@@ -17,6 +17,7 @@ const workSchema = storedObject({
   until: z.number(),
   parts: droppedIfDamaged(z.array(z.string())),
   evidence: droppedIfDamaged(evidenceSchema),
+  changes: droppedIfDamaged(z.array(z.string())),
 });
 
 /** Reconciles that follow each other at once and get nowhere. */

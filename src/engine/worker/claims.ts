@@ -1,5 +1,5 @@
 import { mergeEvidence } from "../../../events/evidence.ts";
-import { isReminder, mergeParts } from "../../../events/request.ts";
+import { isReminder, mergeChanges, mergeParts } from "../../../events/request.ts";
 import { backoff, type Moment } from "../../base/clock.ts";
 import type { Delivery } from "../bus.ts";
 import {
@@ -55,6 +55,7 @@ export function mergeWork(...all: (Work | undefined)[]): Work | undefined {
           until: Math.max(a.until, b.until),
           parts: mergeParts(a.parts, b.parts),
           evidence: mergeEvidence(a, b),
+          ...mergeChanges(a, b),
         },
   );
 }
@@ -154,6 +155,7 @@ export function receive(
           until: request.latestAt ?? request.at,
           parts: request.parts,
           evidence: request.evidence,
+          ...mergeChanges({}, request),
         };
   const joined = work ? { ...checkpoint, pending: mergeWork(checkpoint.pending, work) } : afterStep;
   // After a lost reply this request's own postponement is found here, and its timer is still to be set.

@@ -1,7 +1,7 @@
 import { describeObject } from "../../../events/request.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Address, Engine } from "../engine.ts";
-import type { Logger } from "../logger.ts";
+import type { LogFields, Logger } from "../logger.ts";
 import { traitsOf } from "../outcomes.ts";
 import type { Checkpoint } from "../records/checkpoint.ts";
 import { appendHistory } from "../records/history.ts";
@@ -10,12 +10,7 @@ import { isHot } from "./hot-loop.ts";
 import type { ReconcileResult } from "./reconcile.ts";
 import { isNews, verbOf } from "./summary.ts";
 
-function logSummary(
-  log: Logger,
-  { handler, object, shard }: Address,
-  { outcome, message, entries }: Summary,
-): void {
-  const fields = { handler, object: describeObject(object), shard };
+function logSummary(log: Logger, fields: LogFields, { outcome, message, entries }: Summary): void {
   for (const line of entries) {
     const { type, object: target, reason, at } = line;
     const level = type === "warning" ? "warn" : type === "keep" || type === "info" ? "debug" : "info";
@@ -37,7 +32,7 @@ export async function reportReconcile(
   startedAt: number,
 ): Promise<Summary> {
   const { outcome, message, code, entries, made, decision, timedOut = false } = result;
-  const { causes = [], since = startedAt } = claimed.taken ?? {};
+  const { causes = [], since = startedAt, changes } = claimed.taken ?? {};
   const durationMs = engine.clock.now() - startedAt;
   const gauges = decision?.gauges;
   const requeued = decision?.requeue !== undefined;
@@ -68,14 +63,18 @@ export async function reportReconcile(
     ...(decision?.routine && { routine: true }),
     ...(decision?.usedEvidence && { usedEvidence: true }),
   };
+  const fields = { ...address, object: describeObject(address.object), ...(changes && { changes }) };
+  engine.log.debug({ ...fields, outcome, causes, durationMs }, "reconciled");
   if (isHot(result.loop, startedAt) && !isHot(claimed.loop, startedAt)) {
     const { why, managers } = result.loop;
-    const fields = { handler: address.handler, object: describeObject(address.object), why, managers };
-    engine.log.warn(fields, "this object is in a hot loop, and is being slowed; shardloop status says more");
+    engine.log.warn(
+      { ...fields, why, managers },
+      "this object is in a hot loop, and is being slowed; shardloop status says more",
+    );
   }
   const news = isNews(summary, claimed.last);
   if (engine.observer.decided === undefined && (news || made.length > 0))
-    logSummary(engine.log, address, summary);
+    logSummary(engine.log, fields, summary);
   if (news) {
     await appendHistory(engine, address.handler, address.object, summary).catch((error: unknown) =>
       engine.log.warn(

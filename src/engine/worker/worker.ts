@@ -20,6 +20,7 @@ import { RateLimit, Turns } from "../rate-limit.ts";
 import { type Checkpoint, checkpointKey, isAtRest, readCheckpoint } from "../records/checkpoint.ts";
 import { type Revised, type Updated, updateRecord } from "../records/record.ts";
 import { handlerNamed, ownKindOf } from "../routing.ts";
+import { answerSmoke, SMOKE_HANDLER } from "../smoke.ts";
 import { CLAIM_MARGIN_MS, type Claimant, receive } from "./claims.ts";
 import { Controls } from "./controls.ts";
 import { changesNothing, failureOf, SHARE_OF_TIMEOUT } from "./first-look.ts";
@@ -129,6 +130,7 @@ export class Worker {
     const engine = this.#engine;
     const { settings, clock, log } = engine;
     const { request } = delivery;
+    if (request.handler === SMOKE_HANDLER) return answerSmoke(engine, request, this.#shard);
     const fields = { handler: request.handler, object: describeObject(request.object), shard: this.#shard };
     if (request.cluster !== settings.clusterName) {
       log.error({ ...fields, cluster: request.cluster }, "a request for another cluster reached this shard");

@@ -13,6 +13,7 @@ export { openAws };
 export function awsRuntime({ stage, region }: Partial<StackTarget>, { config, settings }: Setup): Runtime {
   const target = stackTarget(config.aws, { stage, region });
   return {
+    name: "aws",
     open: () => openAws(settings, target),
     async start() {
       throw new UsageError(
@@ -25,6 +26,7 @@ export function awsRuntime({ stage, region }: Partial<StackTarget>, { config, se
         const { checkAws } = await import("./doctor/doctor.ts");
         return checkAws(settings, target, config.forwarder.runIn);
       }),
+    findBreak: async (shard) => (await import("./doctor/find-break.ts")).findBreak(settings, target, shard),
     // Every read is paid for.
     statusRefreshMs: 10_000,
     logFields: { ...target },

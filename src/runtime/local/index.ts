@@ -21,6 +21,7 @@ export async function openStateDir(
 /** One process, with its store and queues in a state directory. */
 export function localRuntime({ stateDir }: { readonly stateDir: string }, { settings }: Setup): Runtime {
   return {
+    name: "local",
     open: (options) => openStateDir(stateDir, options),
     start: (parts) => startLocal({ ...parts, settings, stateDir }),
     check: (connect) => checkFromHere(settings, () => openStateDir(stateDir), connect),

@@ -23,6 +23,7 @@ export function postgresRuntime(url: string, { settings }: Setup): Runtime {
   const open: Runtime["open"] = (options) =>
     (options?.create ? openPostgres : openIfPresent)(connection, clusterName);
   return {
+    name: "postgres",
     open,
     async start(parts) {
       const known = settings.shards.map(({ name }) => name);

@@ -1,6 +1,12 @@
-import { writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { DisableRuleCommand, EnableRuleCommand } from "@aws-sdk/client-eventbridge";
+import {
+  DisableRuleCommand,
+  EnableRuleCommand,
+  ListTargetsByRuleCommand,
+  PutTargetsCommand,
+  RemoveTargetsCommand,
+} from "@aws-sdk/client-eventbridge";
 import { afterAll, beforeAll, describe, expect, it, onTestFailed, onTestFinished } from "vitest";
 import { envelopeOf } from "../../../events/envelope.ts";
 import { loadInstallation } from "../../../infra/installation.ts";
@@ -290,6 +296,36 @@ describe("the packaged stack", () => {
     expect(found).toContainEqual(
       expect.objectContaining({ name: "one function: deployed config", status: "warning" }),
     );
+  });
+
+  it("answers a smoke test with the operators' documented permissions, and names a disabled rule", async () => {
+    const rule = { EventBusName: names.bus, Name: names.shard("one").rule };
+    await moto.events.send(new DisableRuleCommand(rule));
+    onTestFinished(async () => void (await moto.events.send(new EnableRuleCommand(rule))));
+    // Unlike AWS, moto delivers by a disabled rule for as long as that has a target.
+    const ofRule = { EventBusName: names.bus, Rule: rule.Name };
+    const { Targets = [] } = await moto.events.send(new ListTargetsByRuleCommand(ofRule));
+    await moto.events.send(new RemoveTargetsCommand({ ...ofRule, Ids: Targets.map(({ Id }) => Id!) }));
+    onTestFinished(async () => void (await moto.events.send(new PutTargetsCommand({ ...ofRule, Targets }))));
+    const from = moto.proxy.calls.length;
+
+    const { code, stdout, stderr } = await runCli(["doctor", "--aws", "--smoke", "--config", config], {
+      env: moto.env,
+    });
+
+    expect(stdout).toMatch(/FAILED +shard one: delivery .*RULE_BROKEN/);
+    expect(stdout).toMatch(/ok +shard rest: cluster +\d+ ms\n\nFailed: shard one: delivery\.\n$/);
+    expect(stdout).not.toMatch(/arn:|123456789012|127\.0\.0\.1|prod/);
+    expect({ code, stderr }).toEqual({ code: 1, stderr: "" });
+    const guide = await readFile(new URL("../../../docs/deploy.md", import.meta.url), "utf8");
+    const documented = guide.split("### Operators' permissions")[1]!.split("\n#")[0];
+    const calls = moto.proxy.calls.slice(from);
+    for (const { caller, service, operation } of calls) {
+      if (caller !== moto.options.credentials.accessKeyId || service === "sqs") continue;
+      expect(documented).toContain(
+        operation.includes("event-source-mappings") ? "`ListEventSourceMappings`" : `\`${operation}\``,
+      );
+    }
   });
 
   it("resyncs one shard and handler by hand, and refuses a mistyped request", async () => {

@@ -8,6 +8,7 @@ import { pauseAnnotation, pauseCommand } from "./pauses.ts";
 import { processFaults } from "./processes.ts";
 import { retryAfter } from "./retry-after.ts";
 import { rollingUpdate } from "./rolling-update.ts";
+import { smokeTest } from "./smoke-test.ts";
 import { webhook } from "./webhook.ts";
 
 export const faults: Fault[] = [
@@ -27,5 +28,6 @@ export const faults: Fault[] = [
   rollingUpdate,
   slowRate,
   smallBudget,
+  smokeTest,
   webhook,
 ];

@@ -68,7 +68,7 @@ export interface Route {
   readonly carries: readonly [whose: string, what: string];
 }
 
-export async function checkRule({ events }: StackView, route: Route): Promise<Finding> {
+export async function checkRule({ events }: Pick<StackView, "events">, route: Route): Promise<Finding> {
   const {
     bus: EventBusName,
     rule,
@@ -110,7 +110,7 @@ export async function checkQueues({ queues }: StackView, shard: string): Promise
 }
 
 export async function checkTrigger(
-  { lambda }: StackView,
+  { lambda }: Pick<StackView, "lambda">,
   { function: FunctionName, queue }: { readonly function: string; readonly queue: string },
 ): Promise<Finding> {
   const { EventSourceMappings = [] } = await awsCall(

@@ -1,6 +1,6 @@
 import type { ReconcileRequest } from "../../../../events/request.ts";
 import { systemClock } from "../../../base/clock.ts";
-import { isInNamespaces, type Settings, type Shard } from "../../../engine/index.ts";
+import { isInNamespaces, type Settings, type Shard, SMOKE_HANDLER } from "../../../engine/index.ts";
 import { type HandlerLimit, Scheduler } from "../../scheduler/scheduler.ts";
 import { standInFor, subqueueOf } from "./subqueue.ts";
 
@@ -99,7 +99,7 @@ export class Tickets {
     return (
       (isOutside && this.#worksOn(shard)) ||
       !shards.some(({ name }) => name === shard) ||
-      handlers?.some(({ definition }) => definition.name === handler) === false
+      (handler !== SMOKE_HANDLER && handlers?.some(({ definition }) => definition.name === handler) === false)
     );
   }
 

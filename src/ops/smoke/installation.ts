@@ -1,0 +1,103 @@
+import { createRequire } from "node:module";
+import { systemClock } from "../../base/clock.ts";
+import { listMembers, type Member, type Settings, silentLogger } from "../../engine/index.ts";
+import type { RuntimeState } from "../operator.ts";
+import type { Runtime } from "../runtime.ts";
+import { type Leg, legOf } from "./legs.ts";
+import { type ProblemCode, problem, safeName } from "./problems.ts";
+import { type SmokeOptions, smokeCluster, timed } from "./smoke.ts";
+
+const WAIT_MS = 20_000;
+
+/** Safe to publish: it holds fixed sentences, numbers, and the names of shards and clusters. */
+export interface SmokeReport {
+  readonly ok: boolean;
+  readonly version: string;
+  readonly node: string;
+  readonly runtime?: Runtime["name"];
+  readonly legs: readonly Leg[];
+}
+
+function allPassed(legs: readonly Leg[]): boolean {
+  return legs.every(({ status }) => status === "ok");
+}
+
+function reportOf(legs: readonly Leg[], runtime?: Runtime["name"]): SmokeReport {
+  const { version } = createRequire(import.meta.url)("shardloop/package.json");
+  return { ok: allPassed(legs), version, node: process.versions.node, runtime, legs };
+}
+
+export function brokenConfigReport(): SmokeReport {
+  return reportOf([legOf("config", 0, problem("CONFIG"))]);
+}
+
+export interface SmokeTestOptions {
+  /** Only this cluster of a fleet. */
+  readonly cluster?: string;
+  readonly waitMs?: number;
+}
+
+type SmokeRuntime = Pick<Runtime, "name" | "open" | "messages" | "findBreak">;
+
+/** The clusters share each shard's route, so it is looked at once. */
+function oncePerShard({ findBreak }: SmokeRuntime): SmokeOptions["findBreak"] {
+  const found = new Map<string, Promise<ProblemCode | undefined>>();
+  return async (shard) => {
+    if (findBreak && !found.has(shard)) found.set(shard, findBreak(shard));
+    return found.get(shard);
+  };
+}
+
+async function membersOf(
+  settings: Settings,
+  { store, clock = systemClock }: RuntimeState,
+): Promise<Member[]> {
+  // Only the workers reach a cluster.
+  const connect = (): Promise<never> => Promise.reject(new Error("The smoke test opens no client."));
+  const members = await listMembers({ settings, store, clock, log: silentLogger, connect });
+  return members.filter(({ removed }) => !removed);
+}
+
+/** Each cluster's legs, those with a failure first. */
+async function smokeMembers(
+  state: RuntimeState,
+  members: readonly Member[],
+  options: SmokeOptions,
+): Promise<Leg[]> {
+  const { bus, clock = systemClock } = state;
+  const all = await Promise.all(
+    members.map(async ({ name, settings, store }, index) => {
+      const legs = await smokeCluster({ settings, store, bus, clock }, options);
+      return settings.fleet ? legs.map((leg) => ({ cluster: safeName(name, index), ...leg })) : legs;
+    }),
+  );
+  return all.sort((a, b) => Number(allPassed(a)) - Number(allPassed(b))).flat();
+}
+
+/** Proves a running installation from end to end. It writes nothing to a cluster, and never rejects. */
+export async function smokeTest(
+  settings: Settings,
+  runtime: SmokeRuntime,
+  { cluster, waitMs = WAIT_MS }: SmokeTestOptions = {},
+): Promise<SmokeReport> {
+  const endsAt = systemClock.monotonic() + waitMs;
+  let state: RuntimeState | undefined;
+  const opened = await timed(systemClock, endsAt, async () => {
+    state = await runtime.open();
+    return state && membersOf(settings, state);
+  });
+  const members = opened.value?.filter(({ name }) => name === (cluster ?? name));
+  const legs = [legOf("store", opened.ms, members ? undefined : (opened.problem ?? problem("NO_STATE")))];
+  if (members?.length === 0) legs.push(legOf("config", 0, problem("NO_CLUSTER")));
+  if (state && members) {
+    const options = {
+      waitMs: endsAt - systemClock.monotonic(),
+      clusters: members.length,
+      needsForwarder: runtime.messages.notRunning !== undefined,
+      findBreak: oncePerShard(runtime),
+    };
+    legs.push(...(await smokeMembers(state, members, options)));
+  }
+  await timed(systemClock, endsAt, async () => state?.close());
+  return reportOf(legs, runtime.name);
+}

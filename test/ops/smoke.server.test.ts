@@ -1,0 +1,115 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, expect, it, onTestFinished } from "vitest";
+import { allow, ConfigMap, defineHandler, patch } from "../../src/api/index.ts";
+import { systemClock } from "../../src/base/clock.ts";
+import { changePauses, silentLogger } from "../../src/engine/index.ts";
+import { smokeTest } from "../../src/ops/smoke/installation.ts";
+import { postgresRuntime } from "../../src/runtime/postgres/index.ts";
+import type { ControlPlane } from "../../src/testing/index.ts";
+import { TWO_SHARDS, workbench } from "../engine/support.ts";
+import { settingsFor } from "../runtime/postgres/support.ts";
+import { runCli } from "../support/cli.ts";
+import { sharedPlane, sharedPostgres } from "../support/servers.ts";
+
+const marker = defineHandler({
+  name: "marker",
+  for: ConfigMap,
+  permissions: [allow(ConfigMap, "patch")],
+  reconcile: (map) => ({ actions: [patch(map, { data: { seen: "yes" } }, "mark it")] }),
+});
+
+const summary = ({ legs }: any) =>
+  legs.map(({ shard = "", leg, code = "ok" }: any) => `${shard} ${leg} ${code}`.trim());
+const passing = (shard: string) =>
+  ["publish", "delivery", "checkpoint", "cluster"].map((leg) => `${shard} ${leg} ok`);
+
+let plane: ControlPlane;
+beforeAll(async () => {
+  plane = await sharedPlane();
+});
+
+it("proves a paused installation in observe mode from the command line, and fails once it has stopped", async () => {
+  const bench = await workbench(plane);
+  await bench.start(marker, { mode: "observe", shards: TWO_SHARDS });
+  await changePauses(bench.local.engine, () => ({ "*": { at: 1 } }));
+  const config = join(bench.stateDir, "shardloop.yaml");
+  writeFileSync(config, JSON.stringify({ shards: TWO_SHARDS, handlers: { "hpa-cleanup": {} } }));
+  const smoke = (...more: string[]) =>
+    runCli(["doctor", "--smoke", "--config", config, "--state-dir", bench.stateDir, ...more]);
+  const writes = async () =>
+    (await plane.auditLog()).filter(
+      ({ verb, user }) => !/^(get|list|watch)$/.test(verb) && !user.username?.startsWith("system:"),
+    );
+  const before = await writes();
+
+  const running = await smoke("-o", "json");
+
+  expect(summary(JSON.parse(running.stdout))).toEqual([
+    "store ok",
+    "forwarder ok",
+    ...passing("a"),
+    ...passing("b"),
+  ]);
+  expect(running).toMatchObject({ code: 0, stderr: "" });
+  expect(await writes()).toEqual(before);
+  await expect.poll(() => bench.local.queues.depth("a")).toEqual({ backlog: 0, deadLetters: 0 });
+
+  await bench.local.stop();
+  const stopped = await smoke();
+
+  expect(stopped).toMatchObject({ code: 1, stderr: "" });
+  expect(stopped.stdout).toMatch(
+    /FAILED +forwarder .*NO_FORWARDER.*\n +Remedy: Start it.*\n\nFailed: forwarder\.\n$/,
+  );
+});
+
+it("names the shard that no replica works on", async () => {
+  const settings = settingsFor(marker, await plane.createNamespace(), { shards: TWO_SHARDS });
+  const runtime = postgresRuntime((await sharedPostgres()).url, { settings } as any);
+  const replica = await runtime.start({
+    cluster: plane.cluster,
+    log: silentLogger,
+    observer: {},
+    shards: ["a"],
+  });
+  onTestFinished(() => replica.stop());
+  await replica.ready;
+  // Time passes only once the working shard has answered.
+  const open = async () => {
+    const state = (await runtime.open())!;
+    let skippedMs = 0;
+    const list: typeof state.store.list = async (...args) => {
+      const page = await state.store.list(...args);
+      if (page.items.some(({ value }: any) => value.result)) skippedMs = 20_000;
+      return page;
+    };
+    const store: any = { get: state.store.get.bind(state.store), list };
+    return { ...state, store, clock: { ...systemClock, monotonic: () => performance.now() + skippedMs } };
+  };
+
+  expect(summary(await smokeTest(settings, { ...runtime, open }))).toEqual([
+    "store ok",
+    "forwarder ok",
+    ...passing("a"),
+    "b publish ok",
+    "b delivery NO_ANSWER",
+  ]);
+});
+
+it("logs one id for a change in the forwarder and in the worker", async () => {
+  const bench = await workbench(plane);
+  await bench.start(marker);
+
+  await bench.put("web");
+
+  const fieldsOf = (start: string) =>
+    JSON.parse(bench.logs.find((line) => line.startsWith(start))?.replace(/^[^{]*/, "") ?? "{}");
+  await expect
+    .poll(() => fieldsOf("patched").changes)
+    .toContainEqual(expect.stringMatching(/^[0-9a-f]{12}$/));
+  expect(fieldsOf("requested")).toMatchObject({
+    source: `configmaps/${bench.namespace}/web`,
+    changes: fieldsOf("patched").changes,
+  });
+});
