@@ -15,7 +15,7 @@ export function byOptions<T>(declared: ByOptions<unknown, T> | undefined, option
   return typeof declared === "function" ? declared(options) : (declared ?? []);
 }
 
-export function ownKinds(handler: Handler): readonly Kind[] {
+export function ownKinds(handler: Pick<Handler, "for">): readonly Kind[] {
   return [handler.for].flat();
 }
 
@@ -39,7 +39,7 @@ export function permissionsOf(handler: Handler, options: unknown): Permission[] 
  * for the whole cluster. A handler of a cluster-scoped kind reads everywhere, or its sums would be short.
  */
 export function confinedTo(
-  handler: Handler,
+  handler: Pick<Handler, "for">,
   resource: GroupResource & { readonly namespaced?: boolean },
   include: readonly string[] | undefined,
 ): readonly string[] | undefined {

@@ -3,6 +3,7 @@ import { ShardloopError } from "../base/errors.ts";
 import type { Json } from "../base/json.ts";
 import type { KubeObject, ObjectKey } from "../kube/objects.ts";
 import type { Action } from "./actions.ts";
+import type { AdmissionHooks } from "./admission.ts";
 import type { Evidence } from "./evidence.ts";
 import type { Kind, ObjectOf } from "./kind.ts";
 import type { Note } from "./notes.ts";
@@ -136,6 +137,8 @@ export interface Handler<Own extends Kind = Kind, Options = unknown, State = unk
     /** Also finalizes an object as soon as `concerns` leaves it out, though it is not being deleted. */
     readonly whenLeftOut?: boolean;
   };
+  /** Admission hooks, on any kinds. They have the handler's options, permissions, mode and pauses. */
+  readonly admission?: ByOptions<Options, AdmissionHooks<Kind, Options>>;
   /** What is wrong with an own object, for `shardloop doctor`, which shows each as a warning. */
   diagnose?(object: ObjectOf<Own>, options: Options): readonly Diagnostic[];
   /** Takes back what the handler added to the object, for `shardloop release`. */
@@ -149,15 +152,19 @@ export class TerminalError extends ShardloopError {
   }
 }
 
+export function requireHandlerName(name: string): void {
+  if (!/^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$/.test(name ?? "")) {
+    throw new ShardloopError(
+      "HANDLER_INVALID",
+      `${JSON.stringify(name)} cannot name a handler. Use up to 63 lower-case letters, digits and dashes.`,
+    );
+  }
+}
+
 export function defineHandler<Own extends Kind, Options = undefined, State = undefined, Summary = undefined>(
   handler: Handler<Own, Options, State, Summary>,
 ): Handler<Own, Options, State, Summary> {
-  if (!/^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$/.test(handler.name ?? "")) {
-    throw new ShardloopError(
-      "HANDLER_INVALID",
-      `${JSON.stringify(handler.name)} cannot name a handler. Use up to 63 lower-case letters, digits and dashes.`,
-    );
-  }
+  requireHandlerName(handler.name);
   for (const [metric, source] of Object.entries(handler.cloudWatchMetrics ?? {})) {
     const isSource = typeof source?.gauge === "string" && Number.isFinite(source.above ?? 0);
     if (isSource && /^[A-Z][A-Za-z0-9]{0,254}$/.test(metric)) continue;

@@ -44,6 +44,19 @@ export {
   prune,
   remove,
 } from "./actions.ts";
+export {
+  type Admission,
+  type AdmissionContext,
+  type AdmissionHooks,
+  type AdmissionReader,
+  admissionHooks,
+  defineAdmission,
+  type MatchCondition,
+  type Mutation,
+  type Operation,
+  type UserInfo,
+  type Validation,
+} from "./admission.ts";
 export { type Condition, conditionsSchema, type StoredCondition, setConditions } from "./conditions.ts";
 export { type CrdOptions, type PrinterColumn, type ValidationRule, withRules } from "./crd.ts";
 export { duration } from "./duration.ts";

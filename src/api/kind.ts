@@ -1,5 +1,6 @@
 import type * as z from "zod";
 import { ShardloopError } from "../base/errors.ts";
+import { isRecord } from "../base/json.ts";
 import type { KubeObject, ResourceType } from "../kube/objects.ts";
 import type { CrdOptions, GeneratedCrd } from "./crd.ts";
 import { type Defaulted, missingDefault } from "./defaults.ts";
@@ -11,6 +12,10 @@ export interface Kind<T extends KubeObject = KubeObject> extends ResourceType {
   readonly schema?: z.ZodType;
   /** Returns the very object it is given, or throws if that does not fit the kind's schema. */
   check(object: KubeObject): T;
+}
+
+export function isKind(kind: unknown): boolean {
+  return isRecord(kind) && typeof kind.plural === "string" && typeof kind.check === "function";
 }
 
 export type ObjectOf<K> = K extends Kind<infer T> ? T : never;

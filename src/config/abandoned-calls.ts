@@ -1,6 +1,7 @@
 import { ShardloopError } from "../base/errors.ts";
 
 const MAX_PER_OBJECT = 3;
+const MAX_REVIEWS_PER_NAMESPACE = 100;
 
 /** One handler's calls that are still running after their deadline, counted by the object's uid. */
 export class AbandonedCalls {
@@ -15,6 +16,15 @@ export class AbandonedCalls {
       "HANDLER_STILL_RUNNING",
       `${MAX_PER_OBJECT} earlier reconciles of this object timed out and are still running, so no more are ` +
         "started until one ends. Pass context.signal to whatever the handler waits for.",
+    );
+  }
+
+  requireRoomForReview(key: string): void {
+    if ((this.#counts.get(key) ?? 0) < MAX_REVIEWS_PER_NAMESPACE) return;
+    throw new ShardloopError(
+      "HANDLER_STILL_RUNNING",
+      `${MAX_REVIEWS_PER_NAMESPACE} earlier reviews in this namespace timed out and are still running, so no more ` +
+        "are started until one ends. Pass context.signal to whatever the hook waits for.",
     );
   }
 

@@ -1,15 +1,17 @@
 import type { Effect } from "../api/actions.ts";
+import type { Admission, AdmissionContext } from "../api/admission.ts";
 import type { Context, Handler } from "../api/handler.ts";
-import type { ClusterReader } from "../api/reader.ts";
 import { onAbort } from "../base/abort.ts";
 import { isRecord } from "../base/json.ts";
 import type { KubeObject } from "../kube/objects.ts";
 import { AbandonedCalls } from "./abandoned-calls.ts";
 import { logStrayErrors, newOrigin, type Origin, runAs } from "./stray-errors.ts";
-import { DECIDING, type Method, withEffects, withMethods } from "./throw-site.ts";
+import { DECIDING, type Method, withEffects, withMethods, wrappedHooks } from "./throw-site.ts";
 
 /** The lists whose entries have functions of their own. */
 const WATCHING = new Set(["watches", "outsideEvents"]);
+
+const REVIEWING = new Set(["mutate", "validate"]);
 
 const containedWatches = new WeakSet<object>();
 
@@ -24,7 +26,7 @@ async function* pagesAsEngine(pages: AsyncIterable<unknown>): AsyncGenerator<unk
 }
 
 /** What the engine starts for a read, such as a connection, stays its own. The answer is the handler's. */
-function readerAsEngine(reader: ClusterReader): ClusterReader {
+function readerAsEngine<Reader extends object>(reader: Reader): Reader {
   return withMethods(reader, (read) => (...args) => {
     const answer = runAs(undefined, () => read(...args));
     if (answer instanceof Promise) return answer.then((value) => value);
@@ -67,17 +69,31 @@ function containedDecision(decide: Method, origin: Origin, abandoned: AbandonedC
   };
 }
 
+function containedReview(review: Method, origin: Origin, abandoned: AbandonedCalls): Method {
+  return (...args) => {
+    const [object, context] = args as [KubeObject, AdmissionContext | undefined];
+    if (context?.signal === undefined) return runAs(origin, () => review(...args));
+    // A new object has no lasting identity, so the calls are counted by namespace.
+    const caller = { origin, abandoned, uid: `namespace ${object.metadata.namespace ?? ""}` };
+    abandoned.requireRoomForReview(caller.uid);
+    const cluster = readerAsEngine(context.cluster);
+    return callUntil(context.signal, caller, (signal) => review(object, { ...context, signal, cluster }));
+  };
+}
+
 /**
  * A user's handler, with its faults kept to itself: what its functions leave uncaught is known to be
  * theirs, and calls that ignore their deadline do not pile up.
  */
-export function containHandler(handler: Handler, origin: Origin): Handler {
+export function containHandler<T extends Handler | Admission>(handler: T, origin: Origin): T {
+  const { watches, outsideEvents, finalizer, evidence } = handler as Partial<Handler>;
   origin.name = handler.name;
   const abandoned = new AbandonedCalls();
-  const contained = (method: Method, name: string): Method =>
-    DECIDING.has(name)
-      ? containedDecision(method, origin, abandoned)
-      : (...args) => runAs(origin, () => method(...args));
+  const contained = (method: Method, name: string): Method => {
+    if (DECIDING.has(name)) return containedDecision(method, origin, abandoned);
+    if (REVIEWING.has(name)) return containedReview(method, origin, abandoned);
+    return (...args) => runAs(origin, () => method(...args));
+  };
   // In place, because a handler names its other watches by identity.
   const containWatches = (watches: unknown): unknown => {
     for (const watch of Array.isArray(watches) ? watches : []) {
@@ -86,23 +102,24 @@ export function containHandler(handler: Handler, origin: Origin): Handler {
     }
     return watches;
   };
-  containWatches(handler.watches);
-  containWatches(handler.outsideEvents);
+  containWatches(watches);
+  containWatches(outsideEvents);
   const copy = withMethods(handler, (method, name) =>
     contained(WATCHING.has(name) ? (...args) => containWatches(method(...args)) : method, name),
   );
   return Object.assign(
     copy,
-    handler.finalizer && { finalizer: withMethods(handler.finalizer, contained) },
-    handler.evidence && { evidence: withMethods(handler.evidence, contained) },
+    finalizer && { finalizer: withMethods(finalizer, contained) },
+    evidence && { evidence: withMethods(evidence, contained) },
+    wrappedHooks(handler, contained),
   );
 }
 
 /** For a Lambda bundle, whose handlers load before the function has its logger. */
-export async function importContained(
+export async function importContained<T extends Handler | Admission>(
   key: string,
-  load: () => Promise<{ default: Handler }>,
-): Promise<Handler> {
+  load: () => Promise<{ default: T }>,
+): Promise<T> {
   logStrayErrors({
     error: (fields, message) =>
       process.stdout.write(`${JSON.stringify({ level: "ERROR", message, ...fields })}\n`),

@@ -1,7 +1,9 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { type Admission, defineAdmission, isPolicy } from "../api/admission.ts";
 import { defineHandler, type Handler } from "../api/handler.ts";
+import { isKind } from "../api/kind.ts";
 import { messageOf } from "../base/errors.ts";
 import { isRecord } from "../base/json.ts";
 import { BUILT_IN_HANDLERS, builtInFolder, builtInModule } from "../handlers/index.ts";
@@ -17,7 +19,7 @@ export interface LoadedHandler {
   /** The absolute path of the module whose default export is the definition. */
   readonly module: string;
   readonly builtIn: boolean;
-  readonly definition: Handler;
+  readonly definition: Handler | Admission;
   readonly codeFingerprint: string;
 }
 
@@ -38,15 +40,13 @@ export async function loadBuiltIn(name: string): Promise<LoadedHandler> {
   };
 }
 
-function isKind(kind: unknown): boolean {
-  return isRecord(kind) && typeof kind.plural === "string" && typeof kind.check === "function";
-}
-
 /** Nothing has type-checked a user's file, so the parts that everything relies on are checked here. */
 function flawOf(exported: unknown): string | undefined {
   if (exported === undefined) return `The file has no default export. ${EXPORT_REMEDY}`;
   if (!isRecord(exported)) return `The default export is not a handler. ${EXPORT_REMEDY}`;
-  if (typeof exported.reconcile !== "function") return "The handler has no reconcile function. Add one";
+  const reviews = "mutate" in exported || "validate" in exported;
+  if (typeof exported.reconcile !== "function" && (!reviews || "reconcile" in exported))
+    return "The handler has no reconcile function. Add one";
   const kinds = [exported.for].flat();
   if (kinds.length === 0 || !kinds.every(isKind)) {
     return 'The handler\'s "for" is not a kind. Import one from "shardloop", or make one with defineKind';
@@ -77,12 +77,14 @@ async function loadFromPath(
     const exported = (await runAs(origin, compiled.load)).default;
     const flaw = flawOf(exported);
     if (flaw) return [flaw];
+    const given = exported as Handler | Admission;
+    const definition = isPolicy(given) ? defineAdmission(given) : defineHandler(given);
     return {
       key,
       module,
       builtIn: false,
       codeFingerprint: code,
-      definition: containHandler(withThrowSites(defineHandler(exported as Handler), files), origin),
+      definition: containHandler(withThrowSites(definition, files), origin),
     };
   } catch (error) {
     if (error instanceof CompileError) return error.complaints;

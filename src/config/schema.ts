@@ -4,6 +4,7 @@ import { formatDuration } from "../base/duration.ts";
 import { messageOf } from "../base/errors.ts";
 import { isRecord } from "../base/json.ts";
 import { parseSelector } from "../kube/selector.ts";
+import { admissionSchema } from "./admission.ts";
 import { awsSchema } from "./aws.ts";
 import { dnsLabel, modeSchema } from "./fields.ts";
 import { clustersSchema, discoverySchema } from "./fleet.ts";
@@ -187,6 +188,7 @@ export const configSchema = z.strictObject({
   handlers: handlers.describe(
     "The handlers to run, each with its options: a built-in one by name, or your own by its path from this file.",
   ),
+  admission: section(admissionSchema).describe(admissionSchema.description ?? ""),
   run: section(runSchema).describe(runSchema.description ?? ""),
   aws: section(awsSchema).describe(awsSchema.description ?? ""),
   forwarder: section(forwarderSchema).describe(forwarderSchema.description ?? ""),

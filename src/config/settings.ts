@@ -1,11 +1,14 @@
 import * as z from "zod";
 import { compilePattern } from "../../events/pattern.ts";
+import { type Admission, isPolicy } from "../api/admission.ts";
 import { byOptions } from "../api/declarations.ts";
 import type { Handler } from "../api/handler.ts";
 import { messageOf, UsageError } from "../base/errors.ts";
 import type { ActiveHandler, Mode, Settings } from "../engine/index.ts";
 import { parseSelector } from "../kube/selector.ts";
 import { isFleet } from "./fleet.ts";
+import { OWN_NAMESPACE } from "./forwarder.ts";
+import { hooksOf } from "./hooks.ts";
 import { ConfigError, check, type Problem, suggest } from "./problems.ts";
 import type { Config } from "./schema.ts";
 
@@ -15,7 +18,9 @@ const CLUSTERS_IN_FLEET_BUDGET = 5;
 const RULE_KEYS = ["pattern", "objects", "affects"];
 
 /** Each handler under its key in the config: a built-in name, or a path as it is written there. */
-export type Definitions = Readonly<Record<string, Handler & Pick<ActiveHandler, "codeFingerprint">>>;
+export type Definitions = Readonly<
+  Record<string, (Handler | Admission) & Pick<ActiveHandler, "codeFingerprint">>
+>;
 
 /** What the command line adds to the config. */
 export interface Overrides {
@@ -44,10 +49,20 @@ function outsideEventProblems(key: string, { outsideEvents }: Handler, options: 
   }
 }
 
+function hookProblems(key: string, definition: Handler | Admission, options: unknown): Problem[] {
+  try {
+    hooksOf(definition, options, "observe");
+    return [];
+  } catch (error) {
+    const where = isPolicy(definition) ? "" : "In admission: ";
+    return [{ path: ["handlers", key], message: where + messageOf(error) }];
+  }
+}
+
 /** Checks one handler's section, less the key `mode`, against its schema, and the patterns that it leads to. */
 export function checkOptions(
   key: string,
-  handler: Handler,
+  handler: Handler | Admission,
   rawOptions: object,
 ): { value: unknown; problems: Problem[] } {
   const at = ["handlers", key];
@@ -59,7 +74,8 @@ export function checkOptions(
       otherKeys: ["mode"],
     });
     if (checked.problems.length > 0) return checked;
-    return { ...checked, problems: outsideEventProblems(key, handler, checked.value) };
+    const ofEvents = isPolicy(handler) ? [] : outsideEventProblems(key, handler, checked.value);
+    return { ...checked, problems: [...ofEvents, ...hookProblems(key, handler, checked.value)] };
   } catch (error) {
     const message = `The handler's options schema threw: ${messageOf(error)}. Make it report an issue instead`;
     return { value: undefined, problems: [{ path: at, message }] };
@@ -67,7 +83,7 @@ export function checkOptions(
 }
 
 /** A mistyped name would leave its handler on the shared budget. */
-export function strayLimits(config: Config, definitions: readonly Handler[]): Problem[] {
+export function strayLimits(config: Config, definitions: readonly (Handler | Admission)[]): Problem[] {
   const names = definitions.map(({ name }) => name);
   return Object.keys(config.limits.handlers ?? {})
     .filter((name) => !names.includes(name))
@@ -77,7 +93,9 @@ export function strayLimits(config: Config, definitions: readonly Handler[]): Pr
     }));
 }
 
-function activate(config: Config, definitions: Definitions, ceiling: Mode): ActiveHandler[] {
+type Listed = Omit<ActiveHandler, "definition"> & { readonly definition: Handler | Admission };
+
+function activate(config: Config, definitions: Definitions, ceiling: Mode): Listed[] {
   return Object.entries(config.handlers).map(([key, { mode = ceiling, ...rawOptions }]) => {
     const loaded = Object.hasOwn(definitions, key) ? definitions[key] : undefined;
     if (loaded === undefined) {
@@ -101,6 +119,19 @@ function activate(config: Config, definitions: Definitions, ceiling: Mode): Acti
   });
 }
 
+function admissionSettings(config: Config, listed: readonly Listed[]): Pick<Settings, "admission"> {
+  const hooks = listed.flatMap(({ definition, options, mode, clusterSelector }) =>
+    hooksOf(definition, options, mode).map((hook) => ({ ...hook, clusterSelector })),
+  );
+  if (hooks.length === 0) return {};
+  const { url, failurePolicy, exemptNamespaces } = config.admission;
+  // A hook must never stand between its own pods and the cluster.
+  const exempt = new Set(["kube-system", OWN_NAMESPACE, config.run.namespace, ...exemptNamespaces]);
+  return {
+    admission: { hooks, url: url?.replace(/\/+$/, ""), failurePolicy, exemptNamespaces: [...exempt] },
+  };
+}
+
 function watchSelector(text: string | undefined): Settings["watchSelector"] {
   if (text === undefined) return undefined;
   const selector = parseSelector(text);
@@ -122,10 +153,12 @@ function fleetOf({ cluster, clusters = [], discovery, limits }: Config): Setting
 }
 
 export function toSettings(config: Config, definitions: Definitions, overrides: Overrides = {}): Settings {
+  const listed = activate(config, definitions, overrides.dryRun ? "observe" : config.mode);
   return {
     clusterName: config.cluster.name,
     ...(isFleet(config) && { fleet: fleetOf(config) }),
-    handlers: activate(config, definitions, overrides.dryRun ? "observe" : config.mode),
+    handlers: listed.filter((one): one is ActiveHandler => !isPolicy(one.definition)),
+    ...admissionSettings(config, listed),
     shards: config.shards.map(({ name, selector = "", concurrency = DEFAULT_CONCURRENCY }) => ({
       name,
       selectorText: selector,

@@ -1,4 +1,5 @@
 import { relative } from "node:path";
+import type { Admission } from "../api/admission.ts";
 import type { Handler } from "../api/handler.ts";
 import { messageOf, ShardloopError } from "../base/errors.ts";
 import { isRecord } from "../base/json.ts";
@@ -67,11 +68,27 @@ export function withEffects(result: unknown, wrap: (run: Method) => Method): unk
   return { ...result, actions };
 }
 
+/** The key `admission` of a handler that has it, with the functions of each entry wrapped. */
+export function wrappedHooks(
+  handler: Handler | Admission,
+  wrap: (method: Method, name: string) => Method,
+): { admission: unknown } | undefined {
+  const { admission } = handler as Partial<Handler>;
+  const each = (entries: unknown): unknown =>
+    Array.isArray(entries) ? entries.map((one) => (isRecord(one) ? withMethods(one, wrap) : one)) : entries;
+  if (typeof admission !== "function") return admission && { admission: each(admission) };
+  return { admission: wrap((options) => each(admission.call(handler, options)), "admission") };
+}
+
 /** The same handler, but what its functions throw starts with the place, for `explain`, `plan` and the log. */
-export function withThrowSites(handler: Handler, files: readonly string[]): Handler {
+export function withThrowSites<T extends Handler | Admission>(handler: T, files: readonly string[]): T {
   const locate = (method: Method): Method => locating(method, files);
   const wrap = (method: Method, name: string): Method =>
     locate(DECIDING.has(name) ? (...args) => withEffects(method(...args), locate) : method);
-  const finalizer = handler.finalizer && { finalizer: withMethods(handler.finalizer, wrap) };
-  return Object.assign(withMethods(handler, wrap), finalizer);
+  const { finalizer } = handler as Partial<Handler>;
+  return Object.assign(
+    withMethods(handler, wrap),
+    finalizer && { finalizer: withMethods(finalizer, wrap) },
+    wrappedHooks(handler, wrap),
+  );
 }

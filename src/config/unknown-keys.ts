@@ -1,3 +1,4 @@
+import { type Admission, isPolicy } from "../api/admission.ts";
 import type { Handler } from "../api/handler.ts";
 import { suggest } from "./problems.ts";
 
@@ -20,6 +21,7 @@ const HANDLER_KEYS: Record<keyof Handler, true> = {
   slots: true,
   sideEffects: true,
   finalizer: true,
+  admission: true,
   diagnose: true,
   release: true,
 };
@@ -40,7 +42,9 @@ function unknownIn(what: string, given: object, known: object): string[] {
 }
 
 /** Such a key is most likely mistyped, but refusing it would stop a handler that works. */
-export function unknownKeyWarnings(handler: Handler): string[] {
+export function unknownKeyWarnings(handler: Handler | Admission): string[] {
+  // A policy with such a key is refused.
+  if (isPolicy(handler)) return [];
   return [
     ...unknownIn(`The handler ${handler.name}`, handler, HANDLER_KEYS),
     ...unknownIn(`The finalizer of ${handler.name}`, handler.finalizer ?? {}, FINALIZER_KEYS),

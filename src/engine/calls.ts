@@ -1,3 +1,4 @@
+import type { LargeIntegers } from "../base/large-integers.ts";
 import type { Cluster } from "../kube/cluster.ts";
 import type { Deadline } from "./deadline.ts";
 import { classifyError } from "./errors.ts";
@@ -79,6 +80,18 @@ export function limitedCalls(
       deadline.check();
       sent++;
       return run(signal);
+    },
+  };
+}
+
+export function notingIntegers(calls: ClusterCalls, integers: LargeIntegers): ClusterCalls {
+  return {
+    ...calls,
+    get: async (...args) => integers.learn(await calls.get(...args)),
+    async list(...args) {
+      const page = await calls.list(...args);
+      for (const item of page.items) integers.learn(item);
+      return page;
     },
   };
 }

@@ -1,4 +1,9 @@
 export { isPausedObject, PAUSE_ANNOTATION } from "../api/pause.ts";
+export type { AdmissionEngine } from "./admission/call.ts";
+export type { ActiveHook, AdmissionSettings, FailurePolicy, HookType } from "./admission/hook.ts";
+export { type ReviewCall, Reviewer, type ReviewReply } from "./admission/reviewer.ts";
+export { type Webhook, type WebhookEntry, webhookEntries } from "./admission/webhooks.ts";
+export { MAX_REVIEW_BYTES } from "./admission/wire.ts";
 export type { Bus, Delivery, DeliveryOutcome, QueueDepth, Queues } from "./bus.ts";
 export type { CheckedAction, CheckedWrite } from "./decide/actions.ts";
 export { APPLIED_ANNOTATION } from "./decide/children.ts";

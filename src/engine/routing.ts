@@ -1,5 +1,6 @@
 import type { ObjectRef } from "../../events/request.ts";
 import { confinedTo, ownKinds } from "../api/declarations.ts";
+import type { Handler } from "../api/handler.ts";
 import type { Kind } from "../api/kind.ts";
 import { type GroupResource, groupOf, type KubeObject, type ObjectKey } from "../kube/objects.ts";
 import type { ActiveHandler, NamespaceScope, Settings } from "./settings.ts";
@@ -37,7 +38,7 @@ export function isInNamespaces({ include, exclude }: NamespaceScope, object: Obj
 /** The namespaces in which to list or watch a resource. Undefined stands for the whole cluster. */
 export function namespacesToRead(
   { namespaces }: Settings,
-  { definition }: ActiveHandler,
+  { definition }: { readonly definition: Pick<Handler, "for"> },
   resource: GroupResource,
 ): readonly (string | undefined)[] {
   return confinedTo(definition, resource, namespaces.include) ?? [undefined];

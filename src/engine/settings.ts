@@ -1,6 +1,7 @@
 import type { Handler } from "../api/handler.ts";
 import type { Labels } from "../kube/objects.ts";
 import type { Selector } from "../kube/selector.ts";
+import type { AdmissionSettings } from "./admission/hook.ts";
 
 export type Mode = "apply" | "observe";
 
@@ -73,7 +74,10 @@ export interface Settings {
   readonly clusterName: string;
   readonly clusterLabels?: Labels;
   readonly fleet?: FleetSettings;
+  /** Those that reconcile. A config of policies alone has none. */
   readonly handlers: readonly ActiveHandler[];
+  /** Absent unless a policy or a handler has a hook. */
+  readonly admission?: AdmissionSettings;
   /** At least one. The first match wins. */
   readonly shards: readonly Shard[];
   readonly namespaces: NamespaceScope;

@@ -2,6 +2,7 @@ import { permissionsOf } from "../../api/declarations.ts";
 import { TerminalError } from "../../api/handler.ts";
 import type { Permission, PermissionTarget, Verb } from "../../api/permissions.ts";
 import { groupOf, type KubeObject, type ResourceType, resourceName } from "../../kube/objects.ts";
+import type { ActiveHook } from "../admission/hook.ts";
 import type { ActiveHandler } from "../settings.ts";
 
 interface Use {
@@ -38,15 +39,21 @@ export class Access {
   readonly #handler: string;
   readonly #permissions: readonly Permission[];
 
-  private constructor({ definition, options }: ActiveHandler) {
-    this.#handler = definition.name;
-    this.#permissions = permissionsOf(definition, options);
+  private constructor(handler: string, permissions: readonly Permission[]) {
+    this.#handler = handler;
+    this.#permissions = permissions;
   }
 
   static of(handler: ActiveHandler): Access {
-    const access = Access.#cache.get(handler) ?? new Access(handler);
+    const { definition, options } = handler;
+    const access =
+      Access.#cache.get(handler) ?? new Access(definition.name, permissionsOf(definition, options));
     Access.#cache.set(handler, access);
     return access;
+  }
+
+  static ofHook({ handler, permissions }: ActiveHook): Access {
+    return new Access(handler, permissions);
   }
 
   allows(verb: Verb, target: Target, use: Use): boolean {

@@ -5,7 +5,7 @@ import { type Context, type Result, TerminalError } from "../../api/handler.ts";
 import type { Kind } from "../../api/kind.ts";
 import { type Json, parseJson, stringifyJson } from "../../base/json.ts";
 import { LargeIntegers } from "../../base/large-integers.ts";
-import type { ClusterCalls } from "../calls.ts";
+import { notingIntegers } from "../calls.ts";
 import type { LogFields } from "../logger.ts";
 import { isInNamespaces } from "../routing.ts";
 import type { CheckedAction } from "./actions.ts";
@@ -99,18 +99,6 @@ function requeueOf(
   }
   const at = Math.max(Math.ceil(Math.min(...times)), now);
   return { at, afterMs: at - now, parts: boundedParts(requeueParts) };
-}
-
-function notingIntegers(calls: ClusterCalls, integers: LargeIntegers): ClusterCalls {
-  return {
-    ...calls,
-    get: async (...args) => integers.learn(await calls.get(...args)),
-    async list(...args) {
-      const page = await calls.list(...args);
-      for (const item of page.items) integers.learn(item);
-      return page;
-    },
-  };
 }
 
 function deletes(action: CheckedAction): boolean {

@@ -1,3 +1,5 @@
+import type { AdmissionReader } from "../../api/admission.ts";
+import type { Handler } from "../../api/handler.ts";
 import type { Kind } from "../../api/kind.ts";
 import { Service } from "../../api/kinds.ts";
 import { subresource } from "../../api/permissions.ts";
@@ -30,13 +32,16 @@ export interface ReaderInputs {
 /** Whether `sharedList` may answer from a list that began before the call, and if so whom it tells. */
 export type EarlierLists = { readonly allowed: false } | { readonly allowed: true; onUse(): void };
 
-export function createReader(
-  { calls, shared, settings, handler, kind: ownKind, object: own, requestedAt }: ReaderInputs,
-  earlierLists: EarlierLists,
-): ClusterReader {
-  const access = Access.of(handler);
-  const replays = new Map<string, Promise<KubeObject[] | undefined>>();
+interface LiveReaderInputs extends Omit<ReaderInputs, "handler" | "kind" | "object"> {
+  readonly handler: { readonly definition: Pick<Handler, "for"> };
+  readonly access: Access;
+}
 
+/** The reads that are about no object in particular. */
+export function createLiveReader(
+  { calls, shared, settings, handler, access, requestedAt }: LiveReaderInputs,
+  earlierLists: EarlierLists,
+): AdmissionReader {
   function forgetStaleDiscovery(type: ResourceType, error: unknown): never {
     if (["kind-not-served", "version-not-served"].includes(classifyError(error).is)) shared.forget(type);
     throw error;
@@ -107,13 +112,33 @@ export function createReader(
     pages,
     sharedList,
     metadataPages: (type, query = {}) => rawPages(type, query, true),
+    discover: (resource) => shared.discover(resource),
+    serverVersion: () => shared.serverVersion(),
+    async proxy(request) {
+      access.require("get", subresource(Service, "proxy"), {
+        namespace: request.namespace,
+        name: request.service,
+      });
+      return calls.proxy(request);
+    },
+  };
+}
+
+export function createReader(inputs: ReaderInputs, earlierLists: EarlierLists): ClusterReader {
+  const { calls, shared, handler, kind: ownKind, object: own, requestedAt } = inputs;
+  const access = Access.of(handler);
+  const live = createLiveReader({ ...inputs, access }, earlierLists);
+  const replays = new Map<string, Promise<KubeObject[] | undefined>>();
+  return {
+    ...live,
+    dryRunCreate: (kind, manifest) => dryRunCreate(inputs, kind, manifest),
     async ownedNames(kind) {
       access.require("list", kind, { namespace: own.metadata.namespace });
       return shared.owners.namesOwnedBy(own, kind, requestedAt);
     },
     async made<T extends KubeObject>(kind: Kind<T>) {
       const made: T[] = [];
-      for await (const items of pages(kind, { labelSelector: madeForSelector(own) }))
+      for await (const items of live.pages(kind, { labelSelector: madeForSelector(own) }))
         made.push(
           ...items.filter((item) => isMadeBy({ handler: handler.definition.name, owner: own }, kind, item)),
         );
@@ -123,16 +148,6 @@ export function createReader(
       const replay = replays.get(since) ?? versionsSince(calls, ownKind, own, since);
       replays.set(since, replay);
       return (await replay)?.map((version) => ownKind.check(version) as T);
-    },
-    dryRunCreate: (kind, manifest) => dryRunCreate({ calls, settings, handler }, kind, manifest),
-    discover: (resource) => shared.discover(resource),
-    serverVersion: () => shared.serverVersion(),
-    async proxy(request) {
-      access.require("get", subresource(Service, "proxy"), {
-        namespace: request.namespace,
-        name: request.service,
-      });
-      return calls.proxy(request);
     },
   };
 }

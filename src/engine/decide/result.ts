@@ -16,7 +16,7 @@ const MAX_EVENTS = 2000;
 const isFunction = z.custom((value) => typeof value === "function", "expected a function");
 const fields = z.custom(isRecord, "expected an object of fields");
 /** JSON has only null for these, and in a patch a null removes the field. */
-function pathOfNonNumber(value: unknown): string[] | undefined {
+export function pathOfNonNumber(value: unknown): string[] | undefined {
   if (typeof value === "number" || value instanceof Date)
     return Number.isFinite(Number(value)) ? undefined : [];
   for (const [key, item] of typeof value === "object" && value !== null ? Object.entries(value) : []) {

@@ -7,7 +7,7 @@ import type { Logger } from "../logger.ts";
 import { clusterUid, readPinnedUid } from "../records/identity.ts";
 import { changePauses, readPauses } from "../records/pause.ts";
 import { updateRecord } from "../records/record.ts";
-import type { ClusterEntry, Settings } from "../settings.ts";
+import type { ActiveHandler, ClusterEntry, Settings } from "../settings.ts";
 import type { Store } from "../store.ts";
 import { type FoundCluster, inventoryOf, readDiscovered } from "./inventory.ts";
 import {
@@ -59,13 +59,18 @@ export interface FleetParts<C extends Cluster = Cluster, S extends Store | undef
 }
 
 export function settingsFor(settings: Settings, { name, labels = {}, mode }: ClusterEntry): Settings {
+  const there = <T extends Pick<ActiveHandler, "mode" | "clusterSelector">>(all: readonly T[]): T[] =>
+    all
+      .filter(({ clusterSelector = [] }) => matchesSelector(clusterSelector, labels))
+      .map((one) => (mode === "observe" ? { ...one, mode } : one));
+  const { admission } = settings;
+  const hooks = there(admission?.hooks ?? []);
   return {
     ...settings,
     clusterName: name,
     clusterLabels: labels,
-    handlers: settings.handlers
-      .filter(({ clusterSelector = [] }) => matchesSelector(clusterSelector, labels))
-      .map((handler) => (mode === "observe" ? { ...handler, mode } : handler)),
+    handlers: there(settings.handlers),
+    admission: admission && hooks.length > 0 ? { ...admission, hooks } : undefined,
   };
 }
 
