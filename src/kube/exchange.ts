@@ -1,5 +1,4 @@
-import type { ClientRequest } from "node:http";
-import { pipeline } from "node:stream";
+import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { onAbort } from "../base/abort.ts";
 import { ShardloopError } from "../base/errors.ts";
@@ -19,6 +18,18 @@ export interface BodyReceiver {
   write(chunk: Buffer): void;
 }
 
+export type Incoming = Readable & { statusCode?: number; headers: Reply["headers"] };
+
+/** The part of Node's ClientRequest that is used. */
+export interface Outgoing {
+  readonly method: string;
+  readonly path: string;
+  on(event: "error", listener: (error: Error) => void): this;
+  on(event: "response", listener: (response: Incoming) => void): this;
+  end(body: Buffer | undefined): unknown;
+  destroy(): unknown;
+}
+
 export interface ExchangeOptions {
   body: Buffer | undefined;
   /** Any of them ends it. */
@@ -32,7 +43,7 @@ export interface ExchangeOptions {
 
 /** Sends one request and takes its reply. The timeout and the signals also hold while it waits for a connection. */
 export function exchange(
-  request: ClientRequest,
+  request: Outgoing,
   { body, signals, timeoutMs, maxBytes, receiver }: ExchangeOptions,
 ): Promise<Reply> {
   return new Promise((resolve, reject) => {

@@ -121,6 +121,12 @@ export function networkFailure(error: unknown, server: string, proxy: string | u
       `Could not set up TLS with ${where}: ${cause}. Check the certificate authority, tls-server-name and client certificate for this cluster.`,
     );
   }
+  if (code === "EMFILE") {
+    return new ShardloopError(
+      "KUBE_UNREACHABLE",
+      `Could not connect to ${where}: the process has no file descriptor left. Watches share connections only over HTTP/2, so enable it in any proxy that ends TLS, or list fewer namespaces.`,
+    );
+  }
   return new ShardloopError(
     "KUBE_UNREACHABLE",
     `${isDropped(error) ? "Lost the connection to" : "Could not reach"} ${where}: ${cause}. Check that the cluster is running, that this is the right context, and the network in between.`,

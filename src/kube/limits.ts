@@ -4,7 +4,9 @@ export const CONNECT_TIMEOUT_MS = 10_000;
 export const MAX_REPLY_BYTES = 256 * 1024 * 1024;
 /** etcd stores at most 1.5 MiB an object by default, and JSON escapes can multiply that by six. */
 export const MAX_WATCH_LINE_BYTES = 32 * 1024 * 1024;
-/** For plain requests. Watches and calls through the service proxy each have a connection of their own. */
+/** For plain requests. Calls through the service proxy each have a connection of their own. */
 export const MAX_POOLED_CONNECTIONS = 128;
+/** Each of so many watches has a connection of its own. Further ones share, since Lambda allows 1,024 descriptors. */
+export const MAX_UNSHARED_WATCHES = 32;
 /** A larger page of a list is dropped, and asked for again with fewer objects. */
 export const MAX_PAGE_BYTES = 16 * 1024 * 1024;

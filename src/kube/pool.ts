@@ -1,7 +1,9 @@
+import { once } from "node:events";
 import { Agent, type ClientRequest, type ClientRequestArgs, request } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
-import type { Socket } from "node:net";
-import type { ConnectionOptions } from "node:tls";
+import { isIP, type Socket } from "node:net";
+import { type ConnectionOptions, connect as connectTls, type TLSSocket } from "node:tls";
+import { IDLE_TIMEOUT_MS, IdleSockets } from "./idle-sockets.ts";
 import { addressOf, connectToProxy, openTunnel } from "./tunnel.ts";
 
 export interface PoolOptions {
@@ -15,16 +17,15 @@ export interface PoolOptions {
   connectTimeoutMs: number;
 }
 
-/** Below the 60 s after which common load balancers drop an idle connection. */
-const IDLE_TIMEOUT_MS = 50_000;
 const TCP_KEEP_ALIVE_MS = 60_000;
 
 /** Connections to one server, direct or through a proxy, that are kept open between requests. */
 export class Pool {
   readonly #options: PoolOptions;
   readonly #agent: Agent;
-  /** Node's agent knows nothing of a socket until its tunnel is open. */
-  readonly #proxySockets = new Set<Socket>();
+  readonly #idle: IdleSockets;
+  /** Those that Node's agent knows nothing of, such as one whose tunnel is not yet open. */
+  readonly #otherSockets = new Set<Socket>();
   #destroyed = false;
 
   constructor(options: PoolOptions) {
@@ -38,6 +39,7 @@ export class Pool {
     };
     this.#options = options;
     this.#agent = secure ? new HttpsAgent({ ...reuse, ...tls }) : new Agent(reuse);
+    this.#idle = new IdleSockets(this.#agent);
     const createConnection = this.#agent.createConnection.bind(this.#agent);
     const connect = (target: ClientRequestArgs & { socket?: Socket }): Socket => {
       const socket = createConnection(target) as Socket;
@@ -61,13 +63,42 @@ export class Pool {
 
   request(options: Pick<ClientRequestArgs, "method" | "path" | "headers">): ClientRequest {
     const { server } = this.#options;
+    this.#idle.dropStale();
     return request({ ...options, ...addressOf(server), protocol: server.protocol, agent: this.#agent });
+  }
+
+  /** After a request got no answer, since the idle connections are probably as dead as its own. */
+  dropIdle(): void {
+    this.#idle.dropAll();
+  }
+
+  /** A connection to an https server for the caller's own use, which speaks HTTP/2 if the server will. */
+  async connectForHttp2(): Promise<TLSSocket> {
+    const { server, proxy, tls } = this.#options;
+    const address = addressOf(server);
+    const socket = connectTls({
+      ...tls,
+      ...address,
+      socket: proxy && (await this.#tunnel(proxy)),
+      servername: tls.servername ?? (isIP(address.host) ? undefined : address.host),
+      ALPNProtocols: ["h2", "http/1.1"],
+    });
+    const opened = this.#watchOpening(socket);
+    this.#keep(socket);
+    await once(socket, "secureConnect");
+    opened();
+    return socket;
   }
 
   destroy(): void {
     this.#destroyed = true;
     this.#agent.destroy();
-    for (const socket of this.#proxySockets) socket.destroy();
+    for (const socket of this.#otherSockets) socket.destroy();
+  }
+
+  #keep(socket: Socket): void {
+    this.#otherSockets.add(socket);
+    socket.once("close", () => this.#otherSockets.delete(socket));
   }
 
   /** Sets a new socket up, and destroys it unless the returned function is called in time. */
@@ -85,8 +116,7 @@ export class Pool {
   #tunnel(proxy: URL): Promise<Socket> {
     const socket = connectToProxy(proxy, this.#options.proxyTls);
     const opened = this.#watchOpening(socket);
-    this.#proxySockets.add(socket);
-    socket.once("close", () => this.#proxySockets.delete(socket));
+    this.#keep(socket);
     return new Promise((resolve, reject) => {
       socket.on("error", reject);
       openTunnel(socket, proxy, this.#options.server).then(

@@ -4,9 +4,16 @@ import { proxyTlsFor } from "./auth/authorities.ts";
 import { CredentialCache, type Identity } from "./auth/credential-cache.ts";
 import { isLoopback } from "./auth/proxy-env.ts";
 import type { Connection } from "./connection.ts";
-import { type BodyReceiver, exchange, type Reply } from "./exchange.ts";
+import { type BodyReceiver, exchange, type Outgoing, type Reply } from "./exchange.ts";
 import { isDropped, networkFailure } from "./failures.ts";
-import { CONNECT_TIMEOUT_MS, MAX_POOLED_CONNECTIONS, MAX_REPLY_BYTES, REQUEST_TIMEOUT_MS } from "./limits.ts";
+import { Http2Pool, Http2Unavailable } from "./http2-pool.ts";
+import {
+  CONNECT_TIMEOUT_MS,
+  MAX_POOLED_CONNECTIONS,
+  MAX_REPLY_BYTES,
+  MAX_UNSHARED_WATCHES,
+  REQUEST_TIMEOUT_MS,
+} from "./limits.ts";
 import { Pool } from "./pool.ts";
 
 export interface Request {
@@ -18,7 +25,7 @@ export interface Request {
   signal?: AbortSignal;
   /** Awaited after each wait for another try, and throws to prevent it. */
   beforeRetry?: () => Promise<void>;
-  /** Takes a connection of its own, closed afterwards: for whatever may hang. */
+  /** Takes a connection of its own, closed afterwards, or for a watch a share of one: for whatever may hang. */
   alone?: boolean;
   /** Worth compressing, unless the connection says otherwise. */
   mayBeLarge?: boolean;
@@ -49,12 +56,17 @@ export class Transport {
   readonly #credentials: CredentialCache;
   /** The pool for plain requests. A connection keeps the certificate that it was opened with. */
   #shared: { pool: Pool; secureContext: SecureContext } | undefined;
+  /** For the watches past the limit. */
+  #multiplexed: { pool: Http2Pool; secureContext: SecureContext } | undefined;
+  #mayMultiplex: boolean;
+  #unsharedWatches = 0;
   /** How many requests each pool is serving. */
-  readonly #inUse = new Map<Pool, number>();
+  readonly #inUse = new Map<Pool | Http2Pool, number>();
 
   constructor(connection: Connection) {
     const url = parseUrl(connection.server, "the API server", ["https:", "http:"]);
     this.#url = url;
+    this.#mayMultiplex = url.protocol === "https:";
     this.prefix = url.pathname.replace(/\/+$/, "");
     this.server = url.origin + this.prefix;
     this.timeoutMs = connection.timeoutMs ?? REQUEST_TIMEOUT_MS;
@@ -100,10 +112,13 @@ export class Transport {
       // Node would not give the length of a DELETE's body.
       headers["content-length"] = String(body.length);
     }
-    const pool = alone ? this.#open(identity, 1) : this.#sharedPool(identity);
+    const pool = this.#poolFor(request, identity);
+    const unsharedWatches = Number(receiver !== undefined && pool instanceof Pool);
+    this.#unsharedWatches += unsharedWatches;
     this.#count(pool, 1);
     try {
-      const reply = await exchange(pool.request({ method, path: this.prefix + request.path, headers }), {
+      const outgoing: Outgoing = pool.request({ method, path: this.prefix + request.path, headers });
+      const reply = await exchange(outgoing, {
         body,
         signals: [signal, this.#closed.signal],
         receiver,
@@ -117,17 +132,35 @@ export class Transport {
       }
       return reply;
     } catch (error) {
+      // Also after an abort: a socket that died in silence shows only as the caller's deadline.
+      if (pool instanceof Pool && !(error instanceof ShardloopError && error.code === "KUBE_REPLY_TOO_LARGE"))
+        pool.dropIdle();
       signal?.throwIfAborted();
       this.#closed.signal.throwIfAborted();
       if (error instanceof ShardloopError) throw error;
-      // The pool's other idle sockets may be just as stale, so the second try takes a new one.
+      if (error instanceof Http2Unavailable) {
+        this.#mayMultiplex = false;
+        return this.#attempt(request, identity);
+      }
+      // A socket that is in use may be just as stale, so the second try takes a new one.
       if (method === "GET" && !alone && isDropped(error)) {
         return this.#attempt({ ...request, alone: true }, identity);
       }
       throw networkFailure(error, this.server, this.#proxy?.host);
     } finally {
+      this.#unsharedWatches -= unsharedWatches;
       this.#count(pool, -1);
     }
+  }
+
+  #poolFor({ alone, receiver }: Request, identity: Identity): Pool | Http2Pool {
+    if (!alone) return this.#sharedPool(identity);
+    if (receiver === undefined || this.#unsharedWatches < MAX_UNSHARED_WATCHES || !this.#mayMultiplex)
+      return this.#open(identity, 1);
+    const { secureContext } = identity;
+    if (this.#multiplexed?.secureContext !== secureContext || !this.#inUse.has(this.#multiplexed.pool))
+      this.#multiplexed = { pool: new Http2Pool(this.#url, this.#open(identity, 1)), secureContext };
+    return this.#multiplexed.pool;
   }
 
   #sharedPool(identity: Identity): Pool {
@@ -153,7 +186,7 @@ export class Transport {
   }
 
   /** Any pool but the shared one ends with its last request. */
-  #count(pool: Pool, change: number): void {
+  #count(pool: Pool | Http2Pool, change: number): void {
     const requests = (this.#inUse.get(pool) ?? 0) + change;
     this.#inUse.set(pool, requests);
     if (requests > 0 || pool === this.#shared?.pool) return;

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { connect, type Socket } from "node:net";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { MAX_POOLED_CONNECTIONS } from "../../src/kube/limits.ts";
 import { Transport } from "../../src/kube/transport.ts";
-import { closeAfterTest, failureOf, listen } from "./support.ts";
+import { aForgetfulServer, closeAfterTest, failureOf, listen } from "./support.ts";
 
 const GET = { method: "GET", path: "/" } as const;
 
@@ -18,6 +18,28 @@ describe("connections", () => {
     await transport.close();
     expect(new Set((await Promise.all(failures)).map(({ code }) => code))).toEqual(new Set(["KUBE_CLOSED"]));
     expect(calls).toBe(MAX_POOLED_CONNECTIONS);
+  });
+
+  it.each([
+    { after: "a read has found one dead", wait: (transport: Transport) => transport.send(GET) },
+    { after: "a freeze, though no timer has run", wait: () => vi.setSystemTime(Date.now() + 60_000) },
+  ])("that were purged take no write after $after", async ({ wait }) => {
+    const server = await aForgetfulServer();
+    const transport = closeAfterTest(new Transport({ server: server.url }));
+    await server.openSockets(10, () => transport.send(GET));
+    server.forget();
+    onTestFinished(() => void vi.useRealTimers());
+
+    await wait(transport);
+
+    expect((await transport.send({ method: "PATCH", path: "/", body: "{}" })).status).toBe(200);
+  });
+
+  it("are given up when a reply's body stalls", async () => {
+    const server = Object.assign(await aForgetfulServer(), { stalls: true });
+    const transport = closeAfterTest(new Transport({ server: server.url }));
+
+    expect((await failureOf(transport.send({ ...GET, timeoutMs: 50 }))).message).toContain("within 0.05s");
   });
 
   it("are used again through a proxy", async () => {
