@@ -110,7 +110,7 @@ async function ask(
   } catch (error) {
     deadline.throwIfAborted();
     if (timeout.aborted) {
-      const problem = `${peer} did not answer within ${formatDuration(options.timeout)}. Check the JobManager and the network policies on the way, or raise timeout`;
+      const problem = `${peer} did not answer within ${formatDuration(options.timeout)}. Check the JobManager, and the network policies and security groups on the way, or raise timeout`;
       return { problem, timedOut: true };
     }
     const code = isRecord(error) ? error.code : undefined;
@@ -121,9 +121,11 @@ async function ask(
     }
     // Trouble with the API server says nothing about Flink, and is the engine's to retry.
     if (throughProxy && code !== "KUBE_UNREACHABLE") throw error;
-    return {
-      problem: `the call to ${peer} failed (${code ?? "no reply"}). Check the address and the network`,
-    };
+    const remedy =
+      code === "ENOTFOUND"
+        ? "A Service's name resolves only inside the cluster. From outside it, as on Lambda, remove url or name a load balancer"
+        : "Check the address and the network";
+    return { problem: `the call to ${peer} failed (${code ?? "no reply"}). ${remedy}` };
   }
 }
 
