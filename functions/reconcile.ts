@@ -1,6 +1,7 @@
 import { reconcileEventSchema } from "../events/invocations.ts";
-import { type Deployment, selfCheck } from "../src/runtime/aws/host/host.ts";
+import type { Deployment } from "../src/runtime/aws/host/host.ts";
 import { createShardHost } from "../src/runtime/aws/host/reconcile.ts";
+import { selfCheck } from "../src/runtime/aws/host/self-check.ts";
 import { type LambdaHandler, lambdaHandler } from "./middleware.ts";
 
 /** One shard's worker, fed by its queue. */

@@ -1,7 +1,8 @@
 import { resyncEventSchema } from "../events/invocations.ts";
-import { type Deployment, selfCheck } from "../src/runtime/aws/host/host.ts";
+import type { Deployment } from "../src/runtime/aws/host/host.ts";
 import { consumeOutsideEvents } from "../src/runtime/aws/host/outside-events.ts";
 import { createResyncHost, resyncByHand, resyncOnSchedule } from "../src/runtime/aws/host/resync.ts";
+import { selfCheck } from "../src/runtime/aws/host/self-check.ts";
 import { type LambdaHandler, lambdaHandler } from "./middleware.ts";
 
 /** Runs every minute, by hand, and for outside events. */

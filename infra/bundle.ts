@@ -22,8 +22,9 @@ function ownModule(path: string): string {
 function entrySource({ config, raw, handlers }: Installation, kind: FunctionKind): string {
   const text = JSON.stringify;
   const connector = ENTRY_MODULES.connectors[config.aws.kubeconfigSecret ? "secret" : "eks"];
-  // The functions read neither section, and a change to one should not replace their code.
-  const { aws: _aws, forwarder: _forwarder, ...embedded } = raw;
+  // The functions read one key of these sections, and a change to another should not replace their code.
+  const { aws: _aws, forwarder: _forwarder, ...rest } = raw;
+  const embedded = config.aws.metrics ? rest : { ...rest, aws: { metrics: false } };
   const definitions = handlers.map(
     ({ key, codeFingerprint }, index) =>
       `${text(key)}: { ...handler${index}, codeFingerprint: ${text(codeFingerprint)} }`,

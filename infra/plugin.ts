@@ -5,7 +5,7 @@ import { printableLines } from "../src/base/printable.ts";
 import { bundleFunction, zipBundle } from "./bundle.ts";
 import { type Installation, loadInstallation } from "./installation.ts";
 import { artifactPath, functionDefinition, stackFunctions } from "./template/functions.ts";
-import { checkSize, completeTemplate, type Template } from "./template/index.ts";
+import { checkSize, completeTemplate, makeRoom, type Template } from "./template/index.ts";
 
 /** The part of osls that the plugin uses. */
 interface Serverless {
@@ -28,9 +28,11 @@ export class StackPlugin {
     "before:package:function:package": this.#step((installation) => this.#bundle(installation)),
     // Before osls merges the `resources` of serverless.yml, so that those can extend ours.
     "before:package:finalize": this.#step((installation) => completeTemplate(this.#template, installation)),
-    "before:aws:package:finalize:saveServiceState": this.#step((installation) =>
-      checkSize(this.#template, installation),
-    ),
+    "before:aws:package:finalize:saveServiceState": this.#step((installation) => {
+      const warning = makeRoom(this.#template, installation);
+      checkSize(this.#template, installation);
+      if (warning !== undefined) process.stderr.write(`Warning: ${warning}\n`);
+    }),
   };
 
   readonly #serverless: Serverless;

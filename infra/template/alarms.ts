@@ -1,6 +1,9 @@
 import { createHash } from "node:crypto";
 import { formatDuration } from "../../src/base/duration.ts";
+import { outsideEventRules } from "../../src/engine/index.ts";
 import {
+  BROKEN_RULES_METRIC,
+  FAILING_MESSAGES_METRIC,
   FORWARDER_CAPACITY_METRIC,
   HEALTH_METRICS,
   METRIC_DIMENSION,
@@ -17,14 +20,19 @@ import {
   type Resources,
   ref,
 } from "./cloudformation.ts";
+import { stackFunctions } from "./functions.ts";
 
 const TOPIC = "AlarmTopic";
 const TOPIC_KEY = "AlarmTopicKey";
+const PERIOD_SECONDS = 60;
+/** The most that CloudWatch lets one alarm add up. */
+const METRICS_PER_ALARM = 10;
 
 interface Alarm {
   /** Ends the alarm's name, and is its heading in the runbook. */
   readonly entry: string;
-  readonly shard?: string;
+  /** Tells apart the alarms of one entry: a shard's name, or a number. */
+  readonly suffix?: string;
   readonly meaning: string;
   readonly metric: object;
   /** It fires when this many of the last minutes were bad, out of that many. */
@@ -38,23 +46,23 @@ export function alarmTopic({ config }: Installation): unknown {
 
 function alarm(
   installation: Installation,
-  { entry, shard, meaning, metric, minutes, test }: Alarm,
+  { entry, suffix, meaning, metric, minutes, test }: Alarm,
 ): Resource {
   return {
     Type: "AWS::CloudWatch::Alarm",
     Properties: {
-      AlarmName: installation.names.member(entry, ...(shard === undefined ? [] : [shard])),
+      AlarmName: installation.names.member(entry, ...(suffix === undefined ? [] : [suffix])),
       AlarmDescription: `${meaning} See docs/runbook.md#${entry} in the shardloop package.`,
-      Period: 60,
       DatapointsToAlarm: minutes[0],
       EvaluationPeriods: minutes[1],
-      Statistic: "Maximum",
       ComparisonOperator: "GreaterThanThreshold",
       Threshold: 0,
+      ...(!("Metrics" in metric) && { Period: PERIOD_SECONDS, Statistic: "Maximum" }),
       ...metric,
       ...test,
       AlarmActions: [alarmTopic(installation)],
-      OKActions: [alarmTopic(installation)],
+      // A new alarm turns OK too, so this sends a notice for each at the first deploy.
+      ...(installation.config.aws.alarms.notifyWhenClear && { OKActions: [alarmTopic(installation)] }),
     },
   };
 }
@@ -72,14 +80,14 @@ function shardAlarms({ config, names }: Installation, shard: string): Record<str
   return {
     [`Shard${logicalName(shard)}DeadLettersAlarm`]: {
       entry: "dead-letters",
-      shard,
+      suffix: shard,
       meaning: `Shard ${shard} has requests that could not be delivered or handled.`,
       metric: sqs("ApproximateNumberOfMessagesVisible", deadLetters),
       minutes: [1, 5],
     },
     [`Shard${logicalName(shard)}QueueAgeAlarm`]: {
       entry: "queue-age",
-      shard,
+      suffix: shard,
       meaning: `A request has waited in the queue of shard ${shard} for over ${formatDuration(queueAge)}.`,
       metric: sqs("ApproximateAgeOfOldestMessage", queue),
       minutes: [3, 5],
@@ -88,14 +96,19 @@ function shardAlarms({ config, names }: Installation, shard: string): Record<str
   };
 }
 
-function stackAlarms({ config, names }: Installation): Record<string, Alarm> {
-  const embedded = (MetricName: string): object => ({
+function stackMetric({ names }: Installation, MetricName: string): object {
+  return {
     Namespace: METRIC_NAMESPACE,
     MetricName,
     Dimensions: [{ Name: METRIC_DIMENSION, Value: names.stack }],
     // A silent function has its own alarm, and must not announce that another trouble has passed.
     TreatMissingData: "ignore",
-  });
+  };
+}
+
+function stackAlarms(installation: Installation): Record<string, Alarm> {
+  const { config } = installation;
+  const embedded = (name: string): object => stackMetric(installation, name);
   return {
     FailingObjectsAlarm: {
       entry: "failing-objects",
@@ -144,6 +157,96 @@ function stackAlarms({ config, names }: Installation): Record<string, Alarm> {
       },
     },
   };
+}
+
+/** As few alarms as it takes to watch one metric of AWS's on each of several functions or rules. */
+function summed(
+  id: string,
+  definition: Omit<Alarm, "metric">,
+  metric: { readonly Namespace: string; readonly MetricName: string },
+  sources: readonly Readonly<Record<string, string>>[],
+): Record<string, Alarm> {
+  const alarms: Record<string, Alarm> = {};
+  for (let start = 0; start < sources.length; start += METRICS_PER_ALARM) {
+    const suffix = start === 0 ? undefined : String(start / METRICS_PER_ALARM + 1);
+    const terms = sources.slice(start, start + METRICS_PER_ALARM).map((source, index) => {
+      const Dimensions = Object.entries(source).map(([Name, Value]) => ({ Name, Value }));
+      const MetricStat = { Metric: { ...metric, Dimensions }, Period: PERIOD_SECONDS, Stat: "Sum" };
+      return { Id: `m${index}`, MetricStat, ReturnData: false };
+    });
+    const Metrics = [...terms, { Id: "total", Expression: "SUM(METRICS())", ReturnData: true }];
+    alarms[`${id}${suffix ?? ""}Alarm`] = {
+      ...definition,
+      suffix,
+      metric: { Metrics, TreatMissingData: "notBreaching" },
+    };
+  }
+  return alarms;
+}
+
+/** On the way from the bus to a worker. Their windows span the waits between a message's deliveries. */
+function deliveryAlarms(installation: Installation): Record<string, Alarm> {
+  const { names, settings } = installation;
+  const functions = stackFunctions(installation).map(({ name }) => ({ FunctionName: name }));
+  const rules = [
+    ...settings.shards.map(({ name }) => ({ EventBusName: names.bus, RuleName: names.shard(name).rule })),
+    // A rule on the default bus has no dimension for it.
+    ...settings.handlers.flatMap((handler) =>
+      outsideEventRules(handler).map((_, index) => ({
+        RuleName: names.outsideEventRule(handler.definition.name, index + 1),
+      })),
+    ),
+  ];
+  return {
+    FailingMessagesAlarm: {
+      entry: "failing-messages",
+      meaning: "Some messages fail again and again, which a queue's age does not show.",
+      metric: stackMetric(installation, FAILING_MESSAGES_METRIC),
+      minutes: [2, 30],
+      test: { TreatMissingData: "notBreaching" },
+    },
+    BrokenRulesAlarm: {
+      entry: "broken-rules",
+      meaning: "A rule is disabled, missing or without its target, so its events are dropped.",
+      metric: stackMetric(installation, BROKEN_RULES_METRIC),
+      minutes: [2, 3],
+    },
+    ...summed(
+      "FunctionErrors",
+      {
+        entry: "function-errors",
+        meaning: "A function keeps crashing, timing out or throwing.",
+        minutes: [3, 20],
+      },
+      { Namespace: "AWS/Lambda", MetricName: "Errors" },
+      functions,
+    ),
+    ...summed(
+      "FunctionThrottles",
+      {
+        entry: "function-throttles",
+        meaning: "Lambda has no concurrency left for a function.",
+        minutes: [3, 20],
+      },
+      { Namespace: "AWS/Lambda", MetricName: "Throttles" },
+      functions,
+    ),
+    ...summed(
+      "FailedDeliveries",
+      {
+        entry: "failed-deliveries",
+        meaning: "A rule could not send an event to its queue.",
+        minutes: [1, 15],
+      },
+      { Namespace: "AWS/Events", MetricName: "FailedInvocations" },
+      rules,
+    ),
+  };
+}
+
+/** The logical IDs of the alarms that give way when the stack is full, the least needed first. */
+export function optionalAlarms(installation: Installation): string[] {
+  return Object.keys(deliveryAlarms(installation)).reverse();
 }
 
 /** CloudWatch cannot use AWS's own key for SNS, and every alarm would be dropped. */
@@ -209,8 +312,10 @@ export function alarmResources(installation: Installation): Resources {
     };
   }
   const perShard = installation.settings.shards.map(({ name }) => shardAlarms(installation, name));
-  const onMetrics = installation.config.aws.metrics ? stackAlarms(installation) : {};
-  for (const [id, definition] of [onMetrics, ...perShard].flatMap(Object.entries<Alarm>)) {
+  const onMetrics = installation.config.aws.metrics
+    ? [stackAlarms(installation), deliveryAlarms(installation)]
+    : [];
+  for (const [id, definition] of [...onMetrics, ...perShard].flatMap(Object.entries<Alarm>)) {
     resources[id] = alarm(installation, definition);
   }
   return resources;

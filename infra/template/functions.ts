@@ -1,5 +1,6 @@
 import { forwarderMemoryMb } from "../../src/config/forwarder.ts";
 import type { Shard } from "../../src/engine/index.ts";
+import { instancesOf } from "../../src/runtime/aws/concurrency.ts";
 import {
   BATCH_SIZE,
   ENV,
@@ -12,11 +13,6 @@ import {
 import { eksClusterName, type Installation } from "../installation.ts";
 import { arnOf, ref, shardIds } from "./cloudformation.ts";
 import { fromOutsideEvents, takesOutsideEvents } from "./outside-events.ts";
-
-/** Lambda refuses a lower cap on an event source. */
-const LEAST_CONCURRENCY = 2;
-/** Below the default of one process, because each instance takes a whole batch at once. */
-const DEFAULT_INSTANCES = 10;
 
 export interface StackFunction {
   readonly kind: FunctionKind;
@@ -62,13 +58,12 @@ function environment(installation: Installation, shard: Shard | undefined): obje
 }
 
 function fromQueue({ config, settings }: Installation, shard: Shard): object {
-  const instances = config.shards.find(({ name }) => name === shard.name)?.concurrency ?? DEFAULT_INSTANCES;
   const sqs = {
     arn: arnOf(shardIds(shard.name).queue),
     batchSize: BATCH_SIZE,
     functionResponseType: "ReportBatchItemFailures",
     // Reserved concurrency would throttle instead, and each throttled delivery counts towards dead letters.
-    maximumConcurrency: Math.max(instances, LEAST_CONCURRENCY),
+    maximumConcurrency: instancesOf(config, shard.name),
   };
   return {
     description: `Reconciles the objects of shard ${shard.name}`,

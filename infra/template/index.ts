@@ -1,6 +1,6 @@
 import { UsageError } from "../../src/base/errors.ts";
 import type { Installation } from "../installation.ts";
-import { alarmResources, alarmTopic } from "./alarms.ts";
+import { alarmResources, alarmTopic, optionalAlarms } from "./alarms.ts";
 import {
   arnOf,
   logicalName,
@@ -73,6 +73,18 @@ export function completeTemplate(compiled: Template, installation: Installation)
       Properties: { ...Properties, KmsKeyId: kmsKeyArn },
     }));
   }
+}
+
+/** Leaves out alarms rather than refuse a stack that fits without them. Gives a warning if it did. */
+export function makeRoom({ Resources }: Template, installation: Installation): string | undefined {
+  const excess = Math.max(Object.keys(Resources).length - MAX_RESOURCES, 0);
+  const dropped = optionalAlarms(installation)
+    .filter((id) => id in Resources)
+    .slice(0, excess);
+  if (dropped.length === 0) return undefined;
+  const alarms = dropped.map((id) => Resources[id]?.Properties.AlarmName);
+  for (const id of dropped) delete Resources[id];
+  return `A stack holds ${MAX_RESOURCES} resources, so these alarms are left out: ${alarms.join(", ")}. Use fewer shards to have them.`;
 }
 
 /** CloudFormation would say so only after the upload, and in its own terms. */

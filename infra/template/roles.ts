@@ -27,13 +27,18 @@ function allow(Action: Statement["Action"], Resource: unknown): Statement {
   return { Effect: "Allow", Action, Resource };
 }
 
-function stackAccess({ names }: Installation, kind: FunctionKind, shard?: string): Statement[] {
+function stackAccess(installation: Installation, kind: FunctionKind, shard?: string): Statement[] {
+  const { names } = installation;
+  const shardRules = localArn("events", `rule/${names.bus}/${names.member("shard")}_*`);
   const own = shard === undefined ? undefined : names.shard(shard);
   const arns: Record<ResourceKind, object | undefined> = {
     table: localArn("dynamodb", `table/${names.table}`),
     bus: localArn("events", `event-bus/${names.bus}`),
     queue: localArn("sqs", own?.queue ?? `${names.member("shard")}_*`),
     deadLetters: own && localArn("sqs", own.deadLetters),
+    rules: takesOutsideEvents(installation)
+      ? [shardRules, localArn("events", `rule/${names.outsideEvents}_*`)]
+      : shardRules,
   };
   return Object.entries(ACTIONS[kind]).map(([resource, actions]) =>
     allow(actions, arns[resource as ResourceKind]),

@@ -25,10 +25,11 @@ export function tableResources({ config, names }: Installation): Resources {
         ],
         TimeToLiveSpecification: { AttributeName: TABLE.timeToLive, Enabled: true },
         PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true },
-        SSESpecification: {
-          SSEEnabled: true,
-          ...(kmsKeyArn && { SSEType: "KMS", KMSMasterKeyId: kmsKeyArn }),
-        },
+        // True with no key would choose aws/dynamodb, whose use is billed. False is DynamoDB's own key, not
+        // plain text, and is spelled out so that an update moves a table that was on aws/dynamodb.
+        SSESpecification: kmsKeyArn
+          ? { SSEEnabled: true, SSEType: "KMS", KMSMasterKeyId: kmsKeyArn }
+          : { SSEEnabled: false },
       },
     },
   };

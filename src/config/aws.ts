@@ -59,6 +59,10 @@ const alarmsSchema = z.strictObject({
     .max(10)
     .default([])
     .describe("Addresses to subscribe to the topic. Each must confirm by mail."),
+  notifyWhenClear: z
+    .boolean()
+    .default(false)
+    .describe("Also notify when an alarm turns OK, which each one does once when it is created."),
   queueAge: duration
     .refine((ms) => ms >= 60_000, "Allow at least 1m: SQS reports a queue's age once a minute")
     .prefault("20m")

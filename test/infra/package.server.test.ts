@@ -8,7 +8,8 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "v
 import { bundleFunction, zipBundle } from "../../infra/bundle.ts";
 import { loadInstallation } from "../../infra/installation.ts";
 import { type PackagedStack, packageStack } from "../../infra/package.ts";
-import { checkSize } from "../../infra/template/index.ts";
+import { alarmResources } from "../../infra/template/alarms.ts";
+import { checkSize, makeRoom } from "../../infra/template/index.ts";
 import { openAws } from "../../src/runtime/aws/open.ts";
 import { type Moto, startMoto } from "../../src/sandbox/aws/moto.ts";
 import { cfnLint, node24 } from "../../src/sandbox/aws/programs.ts";
@@ -152,7 +153,8 @@ describe("the packaged template", () => {
 
   it("feeds each worker from its own queue, within Lambda's rules", () => {
     const sources = Object.values(ofType(odd, "AWS::Lambda::EventSourceMapping"));
-    expect(sources.map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency)).toEqual([2, 1000, 10]);
+    // The second asks for 1,000, which is more than limits.requestsPerSecond.
+    expect(sources.map(({ ScalingConfig }) => ScalingConfig.MaximumConcurrency)).toEqual([2, 500, 10]);
     for (const source of sources) {
       const [queueId] = source.EventSourceArn["Fn::GetAtt"];
       const worker = odd.Resources[source.FunctionName["Fn::GetAtt"][0]].Properties;
@@ -207,9 +209,13 @@ describe("the packaged template", () => {
         for (const name of names) Resources[id.replaceAll("Shard1", name.replace("s", "S"))] = {};
       }
       const installation = await install({ shards: shardsNamed("shard1", "shard2", "default", ...names) });
+      Object.assign(Resources, alarmResources(installation));
+      const warning = makeRoom({ Resources, Outputs: {} }, installation);
       checkSize({ Resources, Outputs: {} }, installation);
+      return warning;
     };
-    await grown(39);
+    expect(await grown(38)).toBeUndefined();
+    expect(await grown(39)).toMatch(/these alarms are left out: shardloop-prod-dev_failed-deliveries_4, /);
     await expect(grown(40)).rejects.toThrow(/40 shards make 50\d resources.*at most 39 shards/);
     await expect(grown(256)).rejects.toThrow("at most 39 shards");
   });
@@ -233,6 +239,11 @@ describe("a bundle", () => {
     const env = { ...process.env, ...odd.Resources.ResyncLambdaFunction.Properties.Environment.Variables };
     const script = "import('./index.mjs').then(({ handler }) => console.log(typeof handler))";
     expect((await run(await findProgram(node24), ["-e", script], { cwd, env })).stdout).toBe("function\n");
+  });
+
+  it.each([true, false])("knows that aws.metrics is %s", async (metrics) => {
+    const code = codeOf(await bundleFunction(await install({ aws: { metrics } }), "forward"));
+    expect(code.includes('"aws":{"metrics":false}')).toBe(!metrics);
   });
 
   it("has kubeconfig support only when a secret is configured", async () => {

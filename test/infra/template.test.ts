@@ -80,7 +80,8 @@ describe("a shard", () => {
     const before = await templateOf({ shards: shardsNamed("a", "c") });
     const after = await templateOf({ shards: shardsNamed("b", "a", "c") });
     const { ShardCRule: _takesTheRest, ...others } = before.Resources;
-    expect(after.Resources).toMatchObject(others);
+    const notSummed = Object.entries<any>(others).filter(([, { Properties }]) => !Properties.Metrics);
+    expect(after.Resources).toMatchObject(Object.fromEntries(notSummed));
     expect(Object.keys(after.Resources).filter((id) => !(id in before.Resources))).toEqual([
       "ShardBQueue",
       "ShardBDeadLetters",
@@ -126,6 +127,7 @@ describe("IAM", () => {
       `${logs}_resync:*`,
       ...STORE_AND_BUS,
       "Allow sqs:GetQueueUrl,sqs:SendMessage on sqs:shardloop-prod-dev_shard_*",
+      "Allow events:DescribeRule,events:ListTargetsByRule on events:rule/shardloop-prod-dev/shardloop-prod-dev_shard_*",
       cluster,
     ]);
     expect(accessOf(template, "ForwardRole")).toEqual([`${logs}_forward:*`, ...STORE_AND_BUS, cluster]);
@@ -192,7 +194,7 @@ describe("the way into the cluster", () => {
   ])("is no access entry with $aws", async ({ aws, may }) => {
     const template = await templateOf({ aws });
     expect(ofType(template, "AWS::EKS::AccessEntry")).toEqual({});
-    expect(accessOf(template, "ResyncRole").slice(4)).toEqual([`Allow ${may}`]);
+    expect(accessOf(template, "ResyncRole").slice(5)).toEqual([`Allow ${may}`]);
   });
 });
 
@@ -257,7 +259,8 @@ describe("encryption", () => {
     const template = await templateOf();
     const queues = Object.values(ofType(template, "AWS::SQS::Queue"));
     expect(queues.map((queue) => queue.SqsManagedSseEnabled)).toEqual([true, true]);
-    expect(template.Resources.Table.Properties.SSESpecification).toEqual({ SSEEnabled: true });
+    // Spelled out, and true would be the billed key aws/dynamodb.
+    expect(template.Resources.Table.Properties.SSESpecification).toEqual({ SSEEnabled: false });
     const { AlarmTopic, AlarmTopicKey, ...rest } = template.Resources;
     expect(JSON.stringify(rest)).not.toMatch(/kms/i);
     expect(AlarmTopic.Properties.KmsMasterKeyId).toEqual({ Ref: "AlarmTopicKey" });
@@ -290,6 +293,31 @@ describe("encryption", () => {
 });
 
 describe("the alarms", () => {
+  function watchedBy(alarm: any): string[] {
+    const metrics = alarm.Metrics?.flatMap(({ MetricStat }: any) => MetricStat?.Metric ?? []) ?? [alarm];
+    return metrics.map(
+      ({ MetricName, Dimensions }: any) => `${MetricName} of ${Dimensions.map(({ Value }: any) => Value)}`,
+    );
+  }
+
+  it("watch every function and rule of a large stack, ten to an alarm", async () => {
+    const shards = shardsNamed(...Array.from({ length: 21 }, (_, n) => `s${n}`));
+    const alarms = Object.values(ofType(await templateOf({ shards }), "AWS::CloudWatch::Alarm"));
+
+    const summed = alarms.filter(({ Metrics }) => Metrics).map(watchedBy);
+    expect(summed.map(({ length }) => length)).toEqual([10, 10, 3, 10, 10, 3, 10, 10, 1]);
+    expect(new Set(summed.flat()).size).toBe(23 + 23 + 21);
+    expect(new Set(alarms.map(({ AlarmName }) => AlarmName)).size).toBe(alarms.length);
+  });
+
+  it.each([
+    { alarms: {}, actions: undefined },
+    { alarms: { notifyWhenClear: true }, actions: [{ Ref: "AlarmTopic" }] },
+  ])("say OK, as each new one would, only when asked: $alarms", async ({ alarms, actions }) => {
+    const all = Object.values(ofType(await templateOf({ aws: { alarms } }), "AWS::CloudWatch::Alarm"));
+    expect(all.map(({ OKActions }) => OKActions)).toEqual(Array(13).fill(actions));
+  });
+
   it("are only the queues' without metrics", async () => {
     const alarms = ofType(await templateOf({ aws: { metrics: false } }), "AWS::CloudWatch::Alarm");
     expect(Object.values(alarms).map(({ Namespace }) => Namespace)).toEqual(["AWS/SQS", "AWS/SQS"]);
@@ -298,7 +326,7 @@ describe("the alarms", () => {
   it("cover each trouble, and only a silent resync fires on missing data", async () => {
     const alarms = Object.values(ofType(await templateOf(), "AWS::CloudWatch::Alarm")).map(
       (alarm) =>
-        `${alarm.AlarmName.replace("shardloop-prod-dev_", "")}: ${alarm.MetricName} of ${alarm.Dimensions[0].Value} ` +
+        `${alarm.AlarmName.replace("shardloop-prod-dev_", "")}: ${watchedBy(alarm).join(" + ")} ` +
         `${alarm.ComparisonOperator.replace("Threshold", "")} ${alarm.Threshold}, ${alarm.TreatMissingData}`,
     );
     expect(alarms).toEqual([
@@ -308,6 +336,11 @@ describe("the alarms", () => {
       "silent-forwarder: ForwarderSilent of shardloop-prod-dev GreaterThan 0, ignore",
       "forwarder-capacity: ForwarderCapacityUsed of shardloop-prod-dev GreaterThan 85, notBreaching",
       "silent-resync: ResyncRuns of shardloop-prod-dev LessThan 1, breaching",
+      "failing-messages: FailingMessages of shardloop-prod-dev GreaterThan 0, notBreaching",
+      "broken-rules: BrokenRules of shardloop-prod-dev GreaterThan 0, ignore",
+      "function-errors: Errors of shardloop-prod-dev_reconcile_default + Errors of shardloop-prod-dev_resync + Errors of shardloop-prod-dev_forward GreaterThan 0, notBreaching",
+      "function-throttles: Throttles of shardloop-prod-dev_reconcile_default + Throttles of shardloop-prod-dev_resync + Throttles of shardloop-prod-dev_forward GreaterThan 0, notBreaching",
+      "failed-deliveries: FailedInvocations of shardloop-prod-dev,shardloop-prod-dev_shard_default GreaterThan 0, notBreaching",
       "dead-letters_default: ApproximateNumberOfMessagesVisible of shardloop-prod-dev_dead_default GreaterThan 0, notBreaching",
       "queue-age_default: ApproximateAgeOfOldestMessage of shardloop-prod-dev_shard_default GreaterThan 1200, notBreaching",
     ]);

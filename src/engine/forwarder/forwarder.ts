@@ -30,6 +30,8 @@ export interface ForwarderOptions {
   readonly heartbeatMs?: number;
   /** How long the others wait after a renewal. Default: 20 s. */
   readonly leaseMs?: number;
+  /** For a bus that can accept requests and drop them. The cursors stay where they are until this gives true. */
+  readonly confirmDelivery?: () => Promise<boolean>;
 }
 
 /** Turns changes in the cluster into requests. Each instance runs once. */
@@ -182,6 +184,8 @@ export class Forwarder {
     const noted = this.#handlers.map((handler) => ({ handler, positions: handler.positions() }));
     if (!(await this.#outbox.delivered())) return;
     try {
+      const { confirmDelivery } = this.#options;
+      if (confirmDelivery !== undefined && !(await confirmDelivery())) return;
       for (const { handler, positions } of noted) {
         if (positions === undefined || this.#saved.get(handler.name) === JSON.stringify(positions)) continue;
         await saveCursors(this.#engine, handler.name, handler.config, positions);

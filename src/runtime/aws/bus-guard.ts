@@ -2,32 +2,56 @@ import { ShardloopError } from "../../base/errors.ts";
 import type { Bus, Store } from "../../engine/index.ts";
 import type { EventBus } from "./event-bus.ts";
 
+/** Each check is a management event, which CloudTrail can bill. So the cursors wait for one, for under a minute. */
+const HEARTBEATS_PER_CHECK = 10;
+
 export interface Guarded {
   readonly store: Store;
   readonly bus: Bus;
   /** Aborts, with the error, once the bus is found missing. From then on the store takes no write. */
   readonly lost: AbortSignal;
+  /** Call it at each heartbeat. True if the bus has been seen since all that was published before the call. */
+  confirm(urgent: boolean): Promise<boolean>;
 }
 
 /**
  * For one run of a forwarder: no cursor is saved until the bus has been seen to exist since the last
  * publish. The loss is final even if the bus returns, since only a new run rereads the dropped changes.
  */
-export function guardAgainstMissingBus({ store, bus }: Omit<Guarded, "lost">, events: EventBus): Guarded {
+export function guardAgainstMissingBus(
+  { store, bus }: Pick<Guarded, "store" | "bus">,
+  events: Pick<EventBus, "assertExists">,
+): Guarded {
   const lost = new AbortController();
-  let confirmation: Promise<void> | undefined;
+  let [published, confirmed] = [0, 0];
+  let heartbeatsToWait = 0;
+  let isFailing = false;
   const failed = (error: unknown): never => {
-    confirmation = undefined;
+    isFailing = true;
     if (error instanceof ShardloopError && error.code === "AWS_NOT_FOUND") lost.abort(error);
     throw error;
   };
+  const check = async (): Promise<void> => {
+    const covered = published;
+    await events.assertExists().catch(failed);
+    confirmed = Math.max(confirmed, covered);
+    heartbeatsToWait = HEARTBEATS_PER_CHECK;
+    isFailing = false;
+  };
   return {
     lost: lost.signal,
+    async confirm(urgent) {
+      heartbeatsToWait--;
+      if (confirmed === published) return true;
+      if (heartbeatsToWait > 0 && !urgent) return false;
+      await check();
+      return true;
+    },
     bus: {
       ...bus,
       async publish(requests) {
         await bus.publish(requests).catch(failed);
-        confirmation = undefined;
+        published++;
       },
     },
     store: {
@@ -35,8 +59,8 @@ export function guardAgainstMissingBus({ store, bus }: Omit<Guarded, "lost">, ev
       list: (partition, query) => store.list(partition, query),
       delete: (key, ifRevision) => store.delete(key, ifRevision),
       async put(key, write) {
-        confirmation ??= events.assertExists().catch(failed);
-        await confirmation;
+        // A forwarder that cannot reach the bus lets its lease lapse, for another to take and an alarm to see.
+        if (isFailing) await check();
         lost.signal.throwIfAborted();
         return store.put(key, write);
       },

@@ -1,4 +1,5 @@
 import { messageOf, ShardloopError } from "../../base/errors.ts";
+import { RequestHandler, STALLED_REPLY } from "./request-handler.ts";
 
 // On Node 20 the SDK prints a notice about its future versions, as plain text among the JSON logs.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
@@ -13,16 +14,12 @@ export interface ClientOptions {
 
 interface ClientConfig extends ClientOptions {
   readonly maxAttempts: number;
-  readonly requestHandler: { connectionTimeout: number; requestTimeout: number; throwOnRequestTimeout: true };
+  readonly requestHandler: RequestHandler;
 }
 
-/** The SDK waits for ever by default, and a call that hangs would hold a claim to the end of the invocation. */
+/** For one client, and every client takes one: a call that hangs would hold a claim to the end of the invocation. */
 export function clientConfig(options: ClientOptions): ClientConfig {
-  return {
-    ...options,
-    maxAttempts: 4,
-    requestHandler: { connectionTimeout: 3000, requestTimeout: 6000, throwOnRequestTimeout: true },
-  };
+  return { ...options, maxAttempts: 4, requestHandler: new RequestHandler() };
 }
 
 const DIAGNOSES: readonly { matches: RegExp; code: string; remedy: (action: string) => string }[] = [
@@ -45,6 +42,13 @@ const DIAGNOSES: readonly { matches: RegExp; code: string; remedy: (action: stri
     matches: /^(Throttling|RequestThrottled|ProvisionedThroughput|RequestLimit|TooManyRequests)/,
     code: "AWS_THROTTLED",
     remedy: () => "If this lasts, raise the service's quota.",
+  },
+  {
+    // The SDK names these TimeoutError too, though the service was reached.
+    matches: new RegExp(`ECONNRESET|EPIPE|${STALLED_REPLY}`),
+    code: "AWS_UNREACHABLE",
+    remedy: () =>
+      "Each connection broke off. If this lasts, check the service's health and any proxy on the way.",
   },
   {
     matches: /TimeoutError|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|EHOSTUNREACH/,

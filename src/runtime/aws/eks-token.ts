@@ -18,9 +18,19 @@ export interface TokenOptions extends SignatureV4CryptoInit {
   readonly now: number;
 }
 
+/** By how a region's name starts. Any other region is in amazonaws.com. */
+const PARTITION_DOMAINS = {
+  "cn-": "amazonaws.com.cn",
+  "eusc-": "amazonaws.eu",
+  "us-iso-": "c2s.ic.gov",
+  "us-isob-": "sc2s.sgov.gov",
+  "eu-isoe-": "cloud.adc-e.uk",
+  "us-isof-": "csp.hci.ic.gov",
+};
+
 function stsHost(region: string): string {
-  if (region.startsWith("cn-")) return `sts.${region}.amazonaws.com.cn`;
-  return `sts.${region}.amazonaws.${region.startsWith("eusc-") ? "eu" : "com"}`;
+  const domain = Object.entries(PARTITION_DOMAINS).find(([start]) => region.startsWith(start))?.[1];
+  return `sts.${region}.${domain ?? "amazonaws.com"}`;
 }
 
 /** Signs a bearer token for an EKS cluster, with no call to AWS. `expiresAt` is when to sign the next. */

@@ -129,6 +129,12 @@ export const HEALTH_METRICS = {
 /** 1 for each scheduled resync that ends without an error. Missing data means that resync is silent. */
 export const RESYNC_HEARTBEAT_METRIC = "ResyncRuns";
 
+/** From `resync`: the rules that are disabled, missing or without their target. */
+export const BROKEN_RULES_METRIC = "BrokenRules";
+
+/** From a function that a queue feeds: the messages that it failed on a third or later delivery. Never 0. */
+export const FAILING_MESSAGES_METRIC = "FailingMessages";
+
 /** From `forward`: the larger share used, in per cent, of its memory and of its time for listing. */
 export const FORWARDER_CAPACITY_METRIC = "ForwarderCapacityUsed";
 
@@ -147,7 +153,7 @@ export const BATCH_SIZE = 10;
 /** With the back-off between deliveries, a message outlasts an outage of several hours. */
 export const MAX_RECEIVE_COUNT = 25;
 
-export type ResourceKind = "table" | "bus" | "queue" | "deadLetters";
+export type ResourceKind = "table" | "bus" | "queue" | "deadLetters" | "rules";
 
 const SHARED_ACTIONS = {
   table: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"],
@@ -164,7 +170,11 @@ export const ACTIONS: Readonly<Record<FunctionKind, Partial<Record<ResourceKind,
     queue: ["sqs:SendMessage", "sqs:ChangeMessageVisibility", ...POLLER_ACTIONS],
     deadLetters: ["sqs:SendMessage"],
   },
-  resync: { ...SHARED_ACTIONS, queue: ["sqs:GetQueueUrl", "sqs:SendMessage"] },
+  resync: {
+    ...SHARED_ACTIONS,
+    queue: ["sqs:GetQueueUrl", "sqs:SendMessage"],
+    rules: ["events:DescribeRule", "events:ListTargetsByRule"],
+  },
   forward: SHARED_ACTIONS,
 };
 

@@ -8,7 +8,7 @@ import {
   PutTargetsCommand,
 } from "@aws-sdk/client-eventbridge";
 import { CreateQueueCommand, type SQSClient } from "@aws-sdk/client-sqs";
-import type { ClientOptions } from "../../runtime/aws/calls.ts";
+import { type ClientOptions, clientConfig } from "../../runtime/aws/calls.ts";
 import { eventPattern, type StackNames, TABLE } from "../../runtime/aws/names.ts";
 import { createSqsClient } from "../../runtime/aws/queue.ts";
 import { type FindOptions, findProgram } from "../../testing/programs/find.ts";
@@ -91,8 +91,8 @@ export class Moto {
       AWS_EC2_METADATA_DISABLED: "true",
     };
     this.sqs = createSqsClient(this.options);
-    this.events = new EventBridgeClient(this.options);
-    this.dynamo = new DynamoDBClient(this.options);
+    this.events = new EventBridgeClient(clientConfig(this.options));
+    this.dynamo = new DynamoDBClient(clientConfig(this.options));
   }
 
   /** A stack's table, bus, rules and queues, without the time that packaging a template takes. */

@@ -155,13 +155,21 @@ export class LocalStack {
     return this.functions.find(({ spec }) => spec.name === name);
   }
 
-  /** Invoke and ListEventSourceMappings, which `shardloop doctor` calls. */
+  /** Invoke, ListEventSourceMappings and GetAccountSettings, which `shardloop doctor` calls. */
   async #answerAsLambda({ operation, input }: AwsCall): Promise<AwsReply> {
+    if (operation.includes("/account-settings")) {
+      const AccountLimit = { ConcurrentExecutions: 1000, UnreservedConcurrentExecutions: 1000 };
+      return { status: 200, body: { AccountLimit } };
+    }
     const listed = /event-source-mappings.*[?&]FunctionName=([^&]+)/.exec(operation)?.[1];
     if (listed !== undefined) {
       const EventSourceMappings = this.#mappings
         .filter(({ FunctionName }) => nameInArn(FunctionName) === listed)
-        .map(({ EventSourceArn, Enabled }) => ({ EventSourceArn, State: Enabled ? "Enabled" : "Disabled" }));
+        .map(({ EventSourceArn, Enabled, ScalingConfig }) => ({
+          EventSourceArn,
+          ScalingConfig,
+          State: Enabled ? "Enabled" : "Disabled",
+        }));
       return { status: 200, body: { EventSourceMappings } };
     }
     const target = this.#find(/functions\/([^/]+)\/invocations/.exec(operation)?.[1]);

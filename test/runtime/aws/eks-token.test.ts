@@ -9,7 +9,7 @@ const credentials = {
   secretAccessKey: "example-secret",
   sessionToken: "session/of+role==",
 };
-const { sha256 } = new EKSClient({ endpoint: "http://127.0.0.1:1", credentials }).config;
+const { sha256, endpointProvider } = new EKSClient({ endpoint: "http://127.0.0.1:1", credentials }).config;
 
 function sign(changes: Partial<TokenOptions> = {}) {
   return signEksToken({ cluster: "prod", region: "eu-west-1", credentials, sha256, now, ...changes });
@@ -51,10 +51,11 @@ describe("an EKS token", () => {
   });
 
   it.each([
-    ["us-gov-west-1", "sts.us-gov-west-1.amazonaws.com"],
-    ["cn-north-1", "sts.cn-north-1.amazonaws.com.cn"],
-    ["eusc-de-east-1", "sts.eusc-de-east-1.amazonaws.eu"],
-  ])("names the STS of %s", async (region, host) => {
-    expect(urlIn((await sign({ region })).token).host).toBe(host);
+    ...["us-gov-west-1", "cn-north-1", "eusc-de-east-1"],
+    ...["us-iso-east-1", "us-isob-east-1", "eu-isoe-west-1", "us-isof-south-1"],
+  ])("names the STS of %s, in the domain that the SDK has for its EKS", async (region) => {
+    const { url } = endpointProvider({ Region: region, UseFIPS: false, UseDualStack: false });
+
+    expect(urlIn((await sign({ region })).token).host).toBe(url.host.replace(/^eks/, "sts"));
   });
 });

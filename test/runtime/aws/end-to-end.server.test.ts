@@ -257,6 +257,21 @@ describe("the packaged stack", () => {
     expect(failures()).toHaveLength(1);
   });
 
+  it("counts a message that keeps failing, which Lambda takes for a success", async () => {
+    expect(metricsOf(worker("one"))).not.toHaveProperty("FailingMessages");
+    on(moto, "SendMessageBatch", () => awsFailure(403, "AccessDenied"));
+    const messages = ["2", "3", "9"].map((ApproximateReceiveCount) => ({
+      Body: "junk",
+      MessageId: ApproximateReceiveCount,
+      ReceiptHandle: "r",
+      Attributes: { ApproximateReceiveCount },
+    }));
+
+    await worker("one").invoke(queueEvent(messages));
+
+    await expect.poll(() => metricsOf(worker("one")).FailingMessages).toBe(2);
+  });
+
   it("passes doctor from inside each function, and shows a disabled rule and another config", async () => {
     const { code, stdout } = await runCli(["doctor", "--aws", "--config", config, "-o", "json"], {
       env: moto.env,
@@ -270,6 +285,7 @@ describe("the packaged stack", () => {
       "rest rule": "ok",
       "one event source": "ok",
       forwarder: "ok",
+      concurrency: "ok",
       "one function: hpa-cleanup permissions": "ok",
       "rest function": "ok",
       "resync function": "ok",
@@ -374,14 +390,15 @@ describe("the packaged stack", () => {
       FailingObjects: 1,
       OverBudgetObjects: 0,
       StalledWatches: 0,
+      BrokenRules: 0,
       ResyncRuns: 1,
     };
     await expect.poll(() => metricsOf(resync, from)).toMatchObject(health);
     const alarmed = stack.template
       .all<any>("AWS::CloudWatch::Alarm")
       .filter(({ Namespace }) => Namespace === "shardloop");
-    const reported = { ...metricsOf(forward), ...metricsOf(resync, from) };
-    expect(alarmed.map(({ MetricName }) => reported[MetricName])).toEqual(Array(6).fill(expect.any(Number)));
+    const reported = { ...metricsOf(worker("one")), ...metricsOf(forward), ...metricsOf(resync, from) };
+    expect(alarmed.map(({ MetricName }) => reported[MetricName])).toEqual(Array(8).fill(expect.any(Number)));
   });
 
   it("gets a request for a shard that no longer exists to the object's own shard", async () => {

@@ -16,6 +16,8 @@ export function needsOf({ service, operation, input }: AwsCall): { action: strin
       .at(-1)!;
     return { action: action.replace(/Batch$/, ""), resources: [arn(service, queue)] };
   }
+  if (service === "events" && /Rule/.test(operation))
+    return { action, resources: [arn(service, `rule/${input.EventBusName}/${input.Rule ?? input.Name}`)] };
   if (service === "events") {
     const buses = (input.Entries as any[] | undefined)?.map((entry) => entry.EventBusName) ?? [input.Name];
     return { action, resources: buses.map((bus = "default") => arn(service, `event-bus/${bus}`)) };

@@ -43,8 +43,10 @@ async function aScheduledForwarder(listMs = 0) {
   const outcomes: string[] = [];
   const unpublished = new Map<string, number>();
   const waits: number[] = [];
+  const counts = { busChecks: 0, requests: 0 };
 
   function publish(requests: readonly any[]) {
+    counts.requests += requests.length;
     for (const { object } of requests) {
       const madeAt = unpublished.get(object.name);
       if (unpublished.delete(object.name)) waits.push(world.now - madeAt!);
@@ -71,7 +73,7 @@ async function aScheduledForwarder(listMs = 0) {
       log: silentLogger,
       observer: {},
     };
-    const host = { engine, telemetry, events: { async assertExists() {} } as any };
+    const host = { engine, telemetry, events: { assertExists: async () => counts.busChecks++ } as any };
     void forwardOnSchedule(host, world.now + timeout * 1000).then(({ outcome }) => outcomes.push(outcome));
   }
   function change() {
@@ -87,6 +89,7 @@ async function aScheduledForwarder(listMs = 0) {
     world,
     outcomes,
     records,
+    counts,
     crash() {
       for (const process of running) process.kill();
       change();
@@ -105,6 +108,16 @@ describe("the forward function on its schedule", () => {
     expect(outcomes.filter((outcome) => outcome !== "not-needed")).toEqual(["replaced", "replaced"]);
     expect(longestWaitMs()).toBeLessThan(1000);
     expect(records.filter((record) => record.ForwarderCapacityUsed > 0)).toHaveLength(3);
+  });
+
+  it("checks the bus under twice a minute, and still repeats next to nothing at a hand-over", async () => {
+    const { world, counts } = await aScheduledForwarder();
+
+    await world.runFor(14 * MINUTE);
+
+    const changes = 14 * 6 + 1;
+    expect(counts.busChecks).toBeLessThan(14 * 2);
+    expect(counts.requests).toBeLessThanOrEqual(changes + 2);
   });
 
   it("keeps no change waiting at a hand-over, though each list takes 75 s", async () => {

@@ -12,6 +12,7 @@ import { awsCall, clientConfig } from "../calls.ts";
 import { configFingerprint } from "../host/host.ts";
 import { eventPattern, stackNames } from "../names.ts";
 import { type AwsStack, type AwsTarget, openAws } from "../open.ts";
+import { checkConcurrency } from "./concurrency.ts";
 import {
   checkQueues,
   checkRule,
@@ -156,6 +157,7 @@ export async function checkAws(
     checks.push(...found.flat());
   }
   checks.push(...(await checkOutsideEvents(view, settings)));
+  checks.push(...(await named("concurrency", () => checkConcurrency(view))));
   checks.push(...(await named("forwarder", () => checkForwarder(stack.store))));
   checks.push(...(await checkFunctions(view, settings, forwarderRunsIn === "lambda")));
   stack.close();

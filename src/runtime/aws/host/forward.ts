@@ -54,8 +54,12 @@ export async function runForwarder(
   onStart?: (forwarder: Forwarder) => void,
 ): Promise<"stopped" | "replaced"> {
   await events.assertExists();
-  const { store, bus, lost } = guardAgainstMissingBus(engine, events);
-  const forwarder = new Forwarder({ ...engine, store, bus }, options);
+  const { store, bus, lost, confirm } = guardAgainstMissingBus(engine, events);
+  // A successor repeats all that the cursors have not passed, so they are kept fresh once one may come.
+  const isEnding = (): boolean =>
+    stop.aborted || (options.endsAt ?? Number.POSITIVE_INFINITY) - engine.clock.now() < OVERLAP_MS;
+  const confirmDelivery = (): Promise<boolean> => confirm(isEnding());
+  const forwarder = new Forwarder({ ...engine, store, bus }, { ...options, confirmDelivery });
   void forwarder.active.then(() => engine.log.info({}, FORWARDING));
   onStart?.(forwarder);
   const outcome = await forwarder.run(AbortSignal.any([stop, lost]));

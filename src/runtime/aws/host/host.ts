@@ -1,12 +1,11 @@
 import { systemClock } from "../../../base/clock.ts";
 import { fingerprint } from "../../../base/fingerprint.ts";
-import { configSchema } from "../../../config/schema.ts";
+import { type Config, configSchema } from "../../../config/schema.ts";
 import { type Definitions, toSettings } from "../../../config/settings.ts";
 import type { Engine, Settings } from "../../../engine/index.ts";
 import type { Cluster } from "../../../kube/cluster.ts";
-import type { Check } from "../../../ops/doctor/checks.ts";
 import type { EventBus } from "../event-bus.ts";
-import { ENV, type FunctionKind } from "../names.ts";
+import { ENV } from "../names.ts";
 import type { SqsQueue } from "../queue.ts";
 import { createStoreAndBus } from "../store-and-bus.ts";
 import { Telemetry } from "../telemetry.ts";
@@ -23,16 +22,12 @@ export interface Deployment {
 
 /** What one instance of a function keeps between invocations: clients and connections. */
 export interface Host {
+  /** Of its `aws` and `forwarder` sections, only `aws.metrics` is as deployed. */
+  readonly config: Config;
   readonly engine: Engine;
   readonly cluster: FunctionCluster;
   readonly events: EventBus;
   readonly telemetry: Telemetry;
-}
-
-export interface SelfCheck {
-  /** The fingerprint of the deployed config. */
-  readonly config: string;
-  readonly checks: readonly Check[];
 }
 
 /** Makes no call, so that a cold start cannot fail on the network. */
@@ -51,7 +46,8 @@ export function createHost({ config, handlers, connect }: Deployment, queue?: Sq
   const names = { table: variable(ENV.table), bus: variable(ENV.bus) };
   const { store, bus, events } = createStoreAndBus({ names, clock, queue, log });
   const cluster = new FunctionCluster(connect, clock, log);
-  return { engine: { settings, cluster, store, bus, clock, log, observer: {} }, cluster, events, telemetry };
+  const engine = { settings, cluster, store, bus, clock, log, observer: {} };
+  return { config: parsed, engine, cluster, events, telemetry };
 }
 
 /** Tells one deployed config from another. */
@@ -62,13 +58,4 @@ export function configFingerprint(settings: Settings): string {
     mode,
   ]);
   return fingerprint({ ...settings, handlers });
-}
-
-/** The answer to a doctor event. The checks stay out of the cold start. */
-export async function selfCheck(host: Host, kind: FunctionKind, deadline: number): Promise<SelfCheck> {
-  const { checkFromInside } = await import("../doctor/self-check.ts");
-  return {
-    config: configFingerprint(host.engine.settings),
-    checks: await checkFromInside(host, kind, deadline),
-  };
 }

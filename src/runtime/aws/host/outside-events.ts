@@ -3,6 +3,7 @@ import { outsideEventSchema } from "../../../../events/outside-event.ts";
 import type { OutsideEvent } from "../../../api/outside-events.ts";
 import { messageOf } from "../../../base/errors.ts";
 import { deliverOutsideEvents } from "../../../engine/index.ts";
+import { countFailingMessages } from "./failing-messages.ts";
 import type { Host } from "./host.ts";
 
 /** Kept back from the invocation, for the last requests and the answer. */
@@ -18,7 +19,7 @@ function eventIn({ body }: QueueRecord): OutsideEvent | undefined {
 
 /** A batch from the queue of outside events. No event's content is logged, since it may hold anything. */
 export async function consumeOutsideEvents(
-  { engine }: Pick<Host, "engine">,
+  { engine, telemetry }: Pick<Host, "engine" | "telemetry">,
   records: readonly QueueRecord[],
   deadline: number,
 ): Promise<BatchResponse> {
@@ -42,5 +43,5 @@ export async function consumeOutsideEvents(
     if (own.length === 0) log.warn({ messageId }, "dropping a message that no handler's pattern matches");
     return own.some(({ error }) => error !== undefined) ? { itemIdentifier: messageId } : [];
   });
-  return { batchItemFailures };
+  return countFailingMessages(telemetry, records, { batchItemFailures });
 }

@@ -2,6 +2,8 @@ import { describeObject } from "../../../../events/request.ts";
 import type { Handler } from "../../../api/index.ts";
 import { type Observer, traitsOf } from "../../../engine/index.ts";
 import {
+  BROKEN_RULES_METRIC,
+  FAILING_MESSAGES_METRIC,
   FORWARDER_CAPACITY_METRIC,
   HEALTH_METRICS,
   METRIC_DIMENSION,
@@ -13,6 +15,8 @@ import type { Telemetry } from "../telemetry.ts";
 const TAKEN_NAMES: ReadonlySet<string> = new Set([
   ...["Reconciles", "ReconcileErrors", "Writes", "Deletions", "ReconcileTime", "WaitTime", "ResyncRequests"],
   ...Object.values(HEALTH_METRICS),
+  BROKEN_RULES_METRIC,
+  FAILING_MESSAGES_METRIC,
   FORWARDER_CAPACITY_METRIC,
   RESYNC_HEARTBEAT_METRIC,
   METRIC_DIMENSION,

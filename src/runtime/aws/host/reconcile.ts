@@ -1,9 +1,11 @@
 import type { BatchResponse, QueueRecord } from "../../../../events/invocations.ts";
 import { Worker } from "../../../engine/index.ts";
 import { consumeBatch } from "../batch.ts";
+import { requestsPerSecondOf } from "../concurrency.ts";
 import { ENV } from "../names.ts";
 import { createSqsClient, SqsQueue } from "../queue.ts";
 import { variable } from "./environment.ts";
+import { countFailingMessages } from "./failing-messages.ts";
 import { createHost, type Deployment, type Host } from "./host.ts";
 import { reconcileMetrics } from "./reconcile-metrics.ts";
 
@@ -24,19 +26,21 @@ export function createShardHost(deployment: Deployment): ShardHost {
     host.telemetry,
     settings.handlers.map(({ definition }) => definition),
   );
-  const worker = new Worker({ ...host.engine, observer }, variable(ENV.shard));
+  const shard = variable(ENV.shard);
+  const requestsPerSecond = requestsPerSecondOf(host.config, shard);
+  const worker = new Worker(
+    { ...host.engine, settings: { ...settings, requestsPerSecond }, observer },
+    shard,
+  );
   return {
     ...host,
-    reconcile: (records, deadline) =>
-      consumeBatch(
+    async reconcile(records, deadline) {
+      const response = await consumeBatch(
         records,
         (deliveries) => worker.handleBatch(deliveries, { deadline: deadline - SETTLE_MS }),
-        {
-          queue,
-          deadLetters,
-          clock,
-          log,
-        },
-      ),
+        { queue, deadLetters, clock, log },
+      );
+      return countFailingMessages(host.telemetry, records, response);
+    },
   };
 }

@@ -1,12 +1,16 @@
+import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
+import { atMost } from "../../../base/clock.ts";
 import { messageOf, ShardloopError } from "../../../base/errors.ts";
 import type { Engine, ResyncReport } from "../../../engine/index.ts";
 import { isAlive, readLease, resync, scanCheckpoints } from "../../../engine/index.ts";
-import { ENV, HEALTH_METRICS, namesUnder, RESYNC_HEARTBEAT_METRIC } from "../names.ts";
+import { clientConfig } from "../calls.ts";
+import { BROKEN_RULES_METRIC, ENV, HEALTH_METRICS, namesUnder, RESYNC_HEARTBEAT_METRIC } from "../names.ts";
 import { createSqsClient, SqsQueue } from "../queue.ts";
 import { SqsQueues } from "../queues.ts";
 import { withDirectResync } from "../resync-sender.ts";
 import { variable } from "./environment.ts";
 import { createHost, type Deployment, type Host } from "./host.ts";
+import { brokenRuleCounter } from "./rules.ts";
 
 /** Before the invocation ends: when no new page is begun, when a run is given up, and when counting stops. */
 const LAST_PAGE_MS = 20_000;
@@ -17,9 +21,14 @@ const LAST_COUNT_MS = 3000;
 const HAND_OVER_MS = 15_000;
 
 type Troubles = Pick<ResyncReport, "failing" | "overBudget">;
-type Reporter = Pick<Host, "engine" | "telemetry">;
+type Reporter = Pick<ResyncHost, "engine" | "telemetry" | "countBrokenRules">;
 
-export function createResyncHost(deployment: Deployment): Host {
+export interface ResyncHost extends Host {
+  /** Absent if no alarm would read the count. */
+  readonly countBrokenRules?: () => Promise<number | undefined>;
+}
+
+export function createResyncHost(deployment: Deployment): ResyncHost {
   const host = createHost(deployment);
   const { bus, log } = host.engine;
   const sqs = createSqsClient({});
@@ -27,7 +36,18 @@ export function createResyncHost(deployment: Deployment): Host {
   const queues = new SqsQueues(sqs, names);
   const queueOf = async (shard: string): Promise<SqsQueue> =>
     new SqsQueue(sqs, await queues.urlOf(names.shard(shard).queue));
-  return { ...host, engine: { ...host.engine, bus: withDirectResync(bus, queueOf, log) } };
+  return {
+    ...host,
+    engine: { ...host.engine, bus: withDirectResync(bus, queueOf, log) },
+    countBrokenRules: host.config.aws.metrics
+      ? brokenRuleCounter(new EventBridgeClient(clientConfig({})), names, host.engine)
+      : undefined,
+  };
+}
+
+async function reportRules({ telemetry, countBrokenRules }: Reporter): Promise<void> {
+  const broken = await countBrokenRules?.();
+  if (broken !== undefined) telemetry.count(BROKEN_RULES_METRIC, broken);
 }
 
 async function reportForwarder({ engine, telemetry }: Reporter): Promise<void> {
@@ -77,6 +97,7 @@ export async function resyncOnSchedule(host: Reporter, deadline: number): Promis
     telemetry.count(HEALTH_METRICS.overBudgetObjects, overBudget);
   };
   await reportForwarder(host);
+  const checkingRules = reportRules(host);
   try {
     const report = await resyncInTime(engine, deadline);
     reportTroubles(report);
@@ -89,6 +110,8 @@ export async function resyncOnSchedule(host: Reporter, deadline: number): Promis
     // Objects fail most when the API server is down, which is also when resync does.
     await countTroubles(engine, deadline - LAST_COUNT_MS).then(reportTroubles, uncounted);
     throw error;
+  } finally {
+    await atMost(engine.clock, deadline - LAST_COUNT_MS - engine.clock.now(), checkingRules);
   }
 }
 
