@@ -1,8 +1,8 @@
 import type { Verb } from "../../src/api/permissions.ts";
 import { UsageError } from "../../src/base/errors.ts";
-import type { ActiveHandler, Settings } from "../../src/engine/index.ts";
+import type { Settings } from "../../src/engine/index.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
-import { engineGrants, type Grant, handlerGrants, READS } from "../../src/ops/grants.ts";
+import { engineGrants, type Grant, handlerGrants, hookGrants, READS } from "../../src/ops/grants.ts";
 import { type Installation, kubernetesGroups } from "../installation.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
@@ -20,15 +20,14 @@ interface Rule {
   readonly verbs: Verb[];
 }
 
-function checkedGrants(handler: ActiveHandler, settings: Settings): Grant[] {
-  const grants = handlerGrants(handler, settings);
+function checkedGrants(handler: string, grants: Grant[]): Grant[] {
   const wild = grants.find(
     ({ group, resource, verb }) => `${group}${resource}`.includes("*") || !VERBS.includes(verb),
   );
   if (wild !== undefined) {
     throw new UsageError(
       "PERMISSION_INVALID",
-      `The handler ${handler.definition.name} declares "${wild.verb}" on "${wild.resource}" in the group "${wild.group}". ` +
+      `The handler ${handler} declares "${wild.verb}" on "${wild.resource}" in the group "${wild.group}". ` +
         `Generated RBAC has no wildcard: name each resource, and use the verbs ${VERBS.join(", ")}.`,
     );
   }
@@ -36,7 +35,7 @@ function checkedGrants(handler: ActiveHandler, settings: Settings): Grant[] {
   if (unnamed !== undefined) {
     throw new UsageError(
       "PERMISSION_INVALID",
-      `The handler ${handler.definition.name} declares "bind" on all ${unnamed.resource}, which would let it grant any of them. ` +
+      `The handler ${handler} declares "bind" on all ${unnamed.resource}, which would let it grant any of them. ` +
         'Name those that it binds, as in { ...allow(ClusterRole, "bind"), names: ["edit"] }.',
     );
   }
@@ -108,7 +107,12 @@ function boundRoles(
 function allGrants(settings: Settings): Grant[] {
   return distinct([
     ...engineGrants(),
-    ...settings.handlers.flatMap((handler) => checkedGrants(handler, settings)),
+    ...settings.handlers.flatMap((handler) =>
+      checkedGrants(handler.definition.name, handlerGrants(handler, settings)),
+    ),
+    ...(settings.admission?.hooks ?? []).flatMap((hook) =>
+      checkedGrants(hook.handler, hookGrants(hook, settings)),
+    ),
   ]);
 }
 

@@ -16,8 +16,8 @@ const DEFAULT_OPERATIONS: Record<HookType, readonly Operation[]> = {
   validate: ["CREATE", "UPDATE"],
 };
 const TYPES: readonly HookType[] = ["mutate", "validate"];
-/** Kubernetes allows 64, and the engine adds up to two. */
-const MAX_MATCH_CONDITIONS = 62;
+/** Kubernetes allows 64, and the engine and the harness add a few. */
+const MAX_MATCH_CONDITIONS = 60;
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
 const HOOK_KEYS: Record<keyof AdmissionHooks, true> = {

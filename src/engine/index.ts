@@ -1,8 +1,9 @@
 export { isPausedObject, PAUSE_ANNOTATION } from "../api/pause.ts";
 export type { AdmissionEngine } from "./admission/call.ts";
 export type { ActiveHook, AdmissionSettings, FailurePolicy, HookType } from "./admission/hook.ts";
+export { type AdmissionPlan, type HookPlan, planAdmission } from "./admission/plan.ts";
 export { type ReviewCall, Reviewer, type ReviewReply } from "./admission/reviewer.ts";
-export { type Webhook, type WebhookEntry, webhookEntries } from "./admission/webhooks.ts";
+export { isInHookScope, type Webhook, type WebhookEntry, webhookEntries } from "./admission/webhooks.ts";
 export { MAX_REVIEW_BYTES } from "./admission/wire.ts";
 export type { Bus, Delivery, DeliveryOutcome, QueueDepth, Queues } from "./bus.ts";
 export type { CheckedAction, CheckedWrite } from "./decide/actions.ts";
@@ -28,6 +29,7 @@ export type {
   Observer,
   ReconcileReport,
   ResyncReport,
+  ReviewReport,
   WatchHealth,
   WatchIncident,
 } from "./observer.ts";
@@ -72,6 +74,14 @@ export {
   wasPausedByAnnotation,
 } from "./records/pause.ts";
 export { decodeOrSkip, type RecordKey, readRecord, updateRecord, writeRecord } from "./records/record.ts";
+export {
+  LATENCY_BOUNDS_MS,
+  REVIEW_OUTCOMES,
+  type RecordedReview,
+  type ReviewOutcome,
+  type ReviewTotals,
+  readReviews,
+} from "./records/reviews.ts";
 export { hasSlot, readSlots, type SlotPool, slotsOf } from "./records/slots.ts";
 export type { Summary, SummaryLine } from "./records/summary.ts";
 export { recoverAlone } from "./recover.ts";
@@ -82,6 +92,7 @@ export { announceOtherConfig, configsDifferSince, otherConfigUntil } from "./res
 export {
   handlerNamed,
   isInNamespaces,
+  modesOf,
   ownKindOf,
   ownSources,
   reachableShard,

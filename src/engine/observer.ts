@@ -1,7 +1,10 @@
 import type { ObjectRef } from "../../events/request.ts";
+import type { Operation } from "../api/admission.ts";
+import type { HookType } from "./admission/hook.ts";
 import type { CheckedAction } from "./decide/actions.ts";
 import type { Decision } from "./decide/decide.ts";
 import type { Outcome } from "./outcomes.ts";
+import type { ReviewOutcome } from "./records/reviews.ts";
 import type { Mode } from "./settings.ts";
 
 /** `missing`: the type is not served, or is optional and not granted. `stalled`: no contact for too long. */
@@ -92,6 +95,22 @@ export interface ResyncReport {
   readonly failedLists?: readonly FailedList[];
 }
 
+/** One answer of an admission hook. It holds nothing of the object but its name. */
+export interface ReviewReport {
+  readonly handler: string;
+  readonly hook: string;
+  readonly type: HookType;
+  readonly outcome: ReviewOutcome;
+  /** The name of one that is yet to be generated is its `generateName`. */
+  readonly object: ObjectRef;
+  readonly generateName?: string;
+  readonly operation: Operation;
+  readonly user: string;
+  /** The refusal, the error, or the paths of the patch. */
+  readonly message?: string;
+  readonly durationMs: number;
+}
+
 /** Where metrics attach. No method may throw. */
 export interface Observer {
   reconcileStarted?(handler: string, shard: string): void;
@@ -103,5 +122,6 @@ export interface Observer {
     watch: Pick<WatchHealth, "handler" | "resource" | "namespace">,
     incident: WatchIncident,
   ): void;
+  reviewed?(report: ReviewReport): void;
   resynced?(report: ResyncReport): void;
 }

@@ -3,7 +3,7 @@ import { confinedTo, ownKinds } from "../api/declarations.ts";
 import type { Handler } from "../api/handler.ts";
 import type { Kind } from "../api/kind.ts";
 import { type GroupResource, groupOf, type KubeObject, type ObjectKey } from "../kube/objects.ts";
-import type { ActiveHandler, NamespaceScope, Settings } from "./settings.ts";
+import type { ActiveHandler, Mode, NamespaceScope, Settings } from "./settings.ts";
 
 export function refTo(
   { group, kind }: { group: string; kind: string },
@@ -18,6 +18,17 @@ export function refOf({ apiVersion, kind, metadata }: KubeObject): ObjectRef {
 
 export function handlerNamed({ handlers }: Settings, name: string): ActiveHandler | undefined {
   return handlers.find(({ definition }) => definition.name === name);
+}
+
+/** The mode of every handler and policy, by name. */
+export function modesOf({
+  handlers,
+  admission,
+}: Pick<Settings, "handlers" | "admission">): Record<string, Mode> {
+  return Object.fromEntries([
+    ...handlers.map(({ definition, mode }) => [definition.name, mode]),
+    ...(admission?.hooks ?? []).map(({ handler, mode }) => [handler, mode]),
+  ]);
 }
 
 export function ownKindOf({ definition }: ActiveHandler, { group, kind }: ObjectRef): Kind | undefined {

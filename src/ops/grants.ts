@@ -1,6 +1,6 @@
 import { confinedTo, enginePermissions, permissionsOf } from "../api/declarations.ts";
 import type { Permission, Verb } from "../api/permissions.ts";
-import type { ActiveHandler, Settings } from "../engine/index.ts";
+import type { ActiveHandler, ActiveHook, Settings } from "../engine/index.ts";
 
 /** One verb on one resource. An absent namespace or name means all of them. */
 export interface Grant {
@@ -39,12 +39,11 @@ export function engineGrants(): Grant[] {
   return enginePermissions.flatMap((permission) => toGrants(permission, permission.namespaces));
 }
 
-/** What a handler needs in its mode: what `manifests` grants, and so what `doctor` checks. */
-export function handlerGrants(
-  { definition, options, mode }: ActiveHandler,
+function declaredGrants(
+  { definition, permissions }: Pick<ActiveHook, "definition" | "permissions">,
   { namespaces }: Pick<Settings, "namespaces">,
 ): Grant[] {
-  return permissionsOf(definition, options)
+  return permissions
     .filter(({ generated }) => generated)
     .flatMap((permission) => {
       const { target } = permission;
@@ -54,6 +53,20 @@ export function handlerGrants(
       return toGrants(permission, permission.namespaces).filter(
         ({ verb, namespace = "" }) => READS.includes(verb) || (confined?.includes(namespace) ?? true),
       );
-    })
-    .filter(({ verb }) => mode === "apply" || READS.includes(verb));
+    });
+}
+
+/** What a handler needs in its mode: what `manifests` grants, and so what `doctor` checks. */
+export function handlerGrants(
+  { definition, options, mode }: ActiveHandler,
+  settings: Pick<Settings, "namespaces">,
+): Grant[] {
+  return declaredGrants({ definition, permissions: permissionsOf(definition, options) }, settings).filter(
+    ({ verb }) => mode === "apply" || READS.includes(verb),
+  );
+}
+
+/** The same for an admission hook, whose client only reads. */
+export function hookGrants(hook: ActiveHook, settings: Pick<Settings, "namespaces">): Grant[] {
+  return declaredGrants(hook, settings).filter(({ verb }) => READS.includes(verb));
 }

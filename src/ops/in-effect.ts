@@ -6,8 +6,13 @@ export function settingsInEffect(settings: Settings, lease: Lease | undefined): 
   if (lease === undefined) return settings;
   const { modes, watchSelector: text } = lease.report;
   const reported = new Map(Object.entries(modes));
+  const { admission } = settings;
   return {
     ...settings,
+    admission: admission && {
+      ...admission,
+      hooks: admission.hooks.map((hook) => ({ ...hook, mode: reported.get(hook.handler) ?? hook.mode })),
+    },
     handlers: settings.handlers.map((one) => ({
       ...one,
       mode: reported.get(one.definition.name) ?? one.mode,

@@ -5,11 +5,13 @@ import type {
   Queues,
   ReconcileReport,
   ResyncReport,
+  ReviewReport,
   Settings,
   WatchHealth,
   WatchIncident,
 } from "../engine/index.ts";
 import { traitsOf } from "../engine/index.ts";
+import { AdmissionMetrics } from "./admission-metrics.ts";
 import { ObjectGauges } from "./object-gauges.ts";
 
 const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
@@ -72,9 +74,11 @@ export class Metrics implements Observer {
   readonly #metrics = instruments(this.registry);
   readonly #objectGauges = new ObjectGauges(this.registry);
   readonly #settings: Pick<Settings, "handlers" | "shards">;
+  readonly #admission: AdmissionMetrics | undefined;
 
-  constructor(settings: Pick<Settings, "handlers" | "shards">) {
+  constructor(settings: Pick<Settings, "handlers" | "shards" | "admission">) {
     this.#settings = settings;
+    this.#admission = settings.admission && new AdmissionMetrics(this.registry, settings.admission.hooks);
   }
 
   /** For a process with workers. A counter that first appears at 1 shows no increase, so each starts at 0. */
@@ -123,6 +127,10 @@ export class Metrics implements Observer {
       metrics.latency.observe(labels, Math.max(startedAt + durationMs - requestedAt, 0) / 1000);
     }
     if (causes.length > 0 && causes.every((cause) => cause === "resync")) metrics.repairs.inc(labels);
+  }
+
+  reviewed(report: ReviewReport): void {
+    this.#admission?.reviewed(report);
   }
 
   forwarderReported({ watches, objectsByShard, unsharded, overlapping, unsent }: ForwarderReport): void {

@@ -49,7 +49,7 @@ function probeReply(problems: readonly string[]): Reply {
 /** Serves /metrics, /healthz, /livez and /readyz. */
 export async function serveMetrics(
   address: string,
-  settings: Pick<Settings, "handlers" | "shards">,
+  settings: Pick<Settings, "handlers" | "shards" | "admission">,
 ): Promise<MetricsServer> {
   const { host, port } = parseAddress(address);
   const metrics = new Metrics(settings);
@@ -93,6 +93,7 @@ export async function serveMetrics(
     observer: {
       reconcileStarted: (handler, shard) => metrics.reconcileStarted(handler, shard),
       reconciled: (report) => metrics.reconciled(report),
+      reviewed: (report) => metrics.reviewed(report),
       watchTroubled: (watch, incident) => metrics.watchTroubled(watch, incident),
       resynced: (report) => metrics.resynced(report),
       forwarderReported(report) {

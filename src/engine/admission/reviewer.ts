@@ -1,11 +1,13 @@
 import { atMost } from "../../base/clock.ts";
 import { SharedReads } from "../decide/shared-reads.ts";
-import { classifyError } from "../errors.ts";
+import { DeadlineError } from "../errors.ts";
 import { RateLimit } from "../rate-limit.ts";
-import { type AdmissionEngine, callHook } from "./call.ts";
+import type { AdmissionEngine } from "./call.ts";
 import { kindToReview } from "./exemptions.ts";
-import type { ActiveHook } from "./hook.ts";
+import type { ActiveHook, FailurePolicy } from "./hook.ts";
 import { KnownPauses, PAUSE_POLL_MS } from "./known-pauses.ts";
+import { Recorder } from "./recorder.ts";
+import { answerOf, describeReview } from "./report.ts";
 import {
   encodeReview,
   MAX_REVIEW_BYTES,
@@ -14,11 +16,17 @@ import {
   type ReviewResponse,
 } from "./wire.ts";
 
+const LAST_SAVE_MS = 2000;
+
 export interface ReviewCall {
   /** A hook's `path`, with no query. */
   readonly path: string;
-  readonly body: string;
-  /** What is left of the `?timeout=` that the API server put in the URL. Default: the hook's timeout. */
+  readonly body: Uint8Array | string;
+  /** The `timeout` of the URL's query, such as `10s`. */
+  readonly timeout?: string | null;
+  /** How much of that had passed before this call, such as in a cold start. */
+  readonly elapsedMs?: number;
+  /** What is left of it, in place of those two. */
   readonly timeoutMs?: number;
 }
 
@@ -33,18 +41,34 @@ function rejected(status: ReviewReply["status"], message: string): ReviewReply {
 }
 
 /** The hook's time, which leaves some for the answer to reach the API server. */
-function timeFor(
-  { timeoutSeconds }: ActiveHook,
-  { timeoutMs = Number.POSITIVE_INFINITY }: ReviewCall,
-): number {
-  const leftMs = Math.min(timeoutMs, timeoutSeconds * 1000);
-  return Math.floor(leftMs - Math.min(leftMs / 4, 1000));
+function timeFor({ timeoutSeconds }: ActiveHook, { timeout, elapsedMs = 0, timeoutMs }: ReviewCall): number {
+  const asked = Number(/^([1-9]\d?)s$/.exec(timeout ?? "")?.[1] ?? timeoutSeconds);
+  const leftMs = Math.min(timeoutMs ?? asked * 1000, timeoutSeconds * 1000) - elapsedMs;
+  return Math.max(Math.floor(leftMs - Math.min(leftMs / 4, 1000)), 1);
+}
+
+function failureResponse(
+  { handler }: ActiveHook,
+  error: unknown,
+  policy: FailurePolicy | undefined,
+): ReviewResponse {
+  // The error itself may quote what the caller is not allowed to read.
+  const what = error instanceof DeadlineError ? "did not answer in time" : "failed";
+  const message = `${handler} ${what}. \`shardloop status\` has the cause`;
+  return policy === "Fail" ? { refusal: { code: 500, message } } : { warnings: [`not reviewed: ${message}`] };
+}
+
+interface Served {
+  readonly hook: ActiveHook;
+  /** One for each hook, so that one which reads a lot does not hold up another. */
+  readonly limit: RateLimit;
+  readonly recorder: Recorder;
 }
 
 /** Answers the API server's reviews for one cluster. It knows no HTTP, and no answer waits for the store. */
 export class Reviewer {
   readonly #engine: AdmissionEngine;
-  readonly #hooks: ReadonlyMap<string, { readonly hook: ActiveHook; readonly limit: RateLimit }>;
+  readonly #served = new Map<string, Served>();
   readonly #shared: SharedReads;
   readonly #pauses: KnownPauses;
   #cancelTimer: (() => void) | undefined;
@@ -52,13 +76,10 @@ export class Reviewer {
   constructor(engine: AdmissionEngine) {
     const { clock, settings } = engine;
     this.#engine = engine;
-    // A limit for each, so that one which reads a lot does not hold up another.
-    this.#hooks = new Map(
-      settings.admission?.hooks.map((hook) => [
-        hook.path,
-        { hook, limit: new RateLimit(clock, settings.requestsPerSecond) },
-      ]),
-    );
+    for (const hook of settings.admission?.hooks ?? []) {
+      const limit = new RateLimit(clock, settings.requestsPerSecond);
+      this.#served.set(hook.path, { hook, limit, recorder: new Recorder(engine, hook.path) });
+    }
     this.#shared = new SharedReads(engine);
     this.#pauses = new KnownPauses(engine);
   }
@@ -72,29 +93,32 @@ export class Reviewer {
 
   /** Reads the pauses and saves the records, if either is due. It waits no longer than this, and never rejects. */
   async sync(maxWaitMs: number): Promise<void> {
-    await atMost(this.#engine.clock, maxWaitMs, this.#pauses.refresh());
+    const saving = [...this.#served.values()].map(({ recorder }) => recorder.saveIfDue());
+    await atMost(this.#engine.clock, maxWaitMs, Promise.all([this.#pauses.refresh(), ...saving]));
   }
 
+  /** Saves what is left, if the store takes it soon. */
   async stop(): Promise<void> {
     this.#cancelTimer?.();
+    const saving = [...this.#served.values()].map(({ recorder }) => recorder.saveAll());
+    await atMost(this.#engine.clock, LAST_SAVE_MS, Promise.all(saving));
   }
 
   /** Never rejects. */
   async answer(call: ReviewCall): Promise<ReviewReply> {
-    const served = this.#hooks.get(call.path);
+    const served = this.#served.get(call.path);
     if (served === undefined) return rejected(404, "No hook has this path.");
-    if (Buffer.byteLength(call.body) > MAX_REVIEW_BYTES)
+    if (call.body.length > MAX_REVIEW_BYTES)
       return rejected(413, `A review may have at most ${MAX_REVIEW_BYTES} bytes.`);
     const request = parseReview(call.body);
     if (request === undefined)
       return rejected(400, "The body is not an admission.k8s.io/v1 AdmissionReview.");
-    const response = await this.#review(served.hook, served.limit, request, timeFor(served.hook, call));
+    const response = await this.#review(served, request, timeFor(served.hook, call));
     return { status: 200, body: encodeReview(request.uid, response) };
   }
 
   async #review(
-    hook: ActiveHook,
-    limit: RateLimit,
+    { hook, limit, recorder }: Served,
     request: ReviewRequest,
     timeoutMs: number,
   ): Promise<ReviewResponse> {
@@ -103,19 +127,17 @@ export class Reviewer {
     if (kind === undefined) return {};
     const enforced = hook.mode === "apply" && !this.#pauses.isPaused(hook.handler);
     const dryRun = request.dryRun || !enforced;
-    try {
-      const call = { engine, shared: this.#shared, limit, hook, kind, request, dryRun, timeoutMs };
-      const { deny, patch, warnings } = await callHook(call);
-      if (!enforced) return {};
-      return deny === undefined ? { patch, warnings } : { refusal: { code: 403, message: deny }, warnings };
-    } catch (error) {
-      if (!enforced) return {};
-      // The error itself may quote what the caller is not allowed to read.
-      const what = classifyError(error).is === "timeout" ? "did not answer in time" : "failed";
-      const message = `${hook.handler} ${what}. \`shardloop status\` has the cause`;
-      return engine.settings.admission?.failurePolicy === "Fail"
-        ? { refusal: { code: 500, message } }
-        : { warnings: [`not reviewed: ${message}`] };
-    }
+    const call = { engine, shared: this.#shared, limit, hook, kind, request, dryRun, timeoutMs };
+    const startedAt = engine.clock.monotonic();
+    const answer = await answerOf(call);
+    recorder.add({
+      ...describeReview(call, answer, enforced),
+      durationMs: engine.clock.monotonic() - startedAt,
+    });
+    if (!enforced) return {};
+    if ("error" in answer)
+      return failureResponse(hook, answer.error, engine.settings.admission?.failurePolicy);
+    const { deny, patch, warnings } = answer.result;
+    return deny === undefined ? { patch, warnings } : { refusal: { code: 403, message: deny }, warnings };
   }
 }

@@ -1,7 +1,7 @@
 import type { ObjectRef } from "../../../events/request.ts";
 import type { Engine } from "../engine.ts";
 import type { ForwarderReport } from "../observer.ts";
-import { refTo } from "../routing.ts";
+import { modesOf, refTo } from "../routing.ts";
 import type { HandlerWatches } from "./handler-watches.ts";
 import type { OwnObject } from "./own-index.ts";
 
@@ -41,7 +41,7 @@ export function buildReport(
       : all.toSorted((a, b) => Number(a.state === "watching") - Number(b.state === "watching"));
   return {
     at: clock.now(),
-    modes: Object.fromEntries(settings.handlers.map(({ definition, mode }) => [definition.name, mode])),
+    modes: modesOf(settings),
     watchSelector: settings.watchSelector?.text,
     watches: troubledFirst.slice(0, MAX_WATCHES).map((watch) => ({
       ...watch,

@@ -13,7 +13,7 @@ import {
 import { type Cluster, listPages } from "../../kube/cluster.ts";
 import { KindNotServedError, VersionNotServedError } from "../../kube/errors.ts";
 import { resourceName } from "../../kube/objects.ts";
-import { engineGrants, handlerGrants } from "../grants.ts";
+import { engineGrants, handlerGrants, hookGrants } from "../grants.ts";
 import { attempt, type Check, sample } from "./checks.ts";
 import { checkObjects } from "./objects.ts";
 import { checkGrants } from "./permissions.ts";
@@ -131,5 +131,9 @@ export async function checkCluster(target: CheckTarget): Promise<Check[]> {
     await run(`${owner} shards`, (name) => checkShards(name, handler, target));
     await run(`${owner} objects`, (name) => checkObjects(name, handler, target));
   }
+  for (const hook of new Map(settings.admission?.hooks.map((one) => [one.name, one])).values())
+    await run(`${hook.name} admission permissions`, (name) =>
+      checkGrants(name, hookGrants(hook, settings), target),
+    );
   return checks;
 }

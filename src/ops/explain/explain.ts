@@ -32,6 +32,7 @@ import { settingsInEffect } from "../in-effect.ts";
 import { type ObjectName, resolveObject } from "../names.ts";
 import type { Operator } from "../operator.ts";
 import { type DeletedObject, deletedObject, recentDeletions } from "../restore/restore.ts";
+import { type HookAccount, readHookAccounts } from "../reviews.ts";
 import { type Facts, type Finding, findingsFor } from "./findings.ts";
 import { type Live, lookUp, type MaybeCluster } from "./live.ts";
 
@@ -62,6 +63,8 @@ export interface Explanation {
   readonly clusterError?: string;
   /** Those of the object itself, or of the objects for which a handler acts on it. */
   readonly accounts: readonly Account[];
+  /** The admission hooks on its kind. Absent when there are none. */
+  readonly hooks?: readonly HookAccount[];
 }
 
 interface Subject {
@@ -224,7 +227,12 @@ export async function explain(
   const { settings, store, clock } = operator;
   const { type, object } = await resolveObject(
     name,
-    settings.handlers.flatMap(kindsUsedBy),
+    [
+      ...settings.handlers.flatMap(kindsUsedBy),
+      ...(settings.admission?.hooks ?? []).flatMap(({ kinds }) =>
+        kinds.filter(({ version }) => version !== "*"),
+      ),
+    ],
     "kind that an enabled handler uses",
     cluster,
   );
@@ -244,5 +252,5 @@ export async function explain(
     }
   }
   const known = live.state === "unknown" ? { clusterError: live.why } : { exists: live.state === "found" };
-  return { object, at: clock.now(), ...known, accounts };
+  return { object, at: clock.now(), ...known, accounts, hooks: await readHookAccounts(operator, object) };
 }

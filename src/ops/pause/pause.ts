@@ -4,6 +4,7 @@ import {
   ALL_HANDLERS,
   changePauses,
   isReleased,
+  modesOf,
   newRequest,
   PAUSE_CACHE_MS,
   type Pause,
@@ -29,7 +30,7 @@ export interface Resumed {
 /** The engine's config may differ from the one at hand, and its handlers count too. */
 async function handlerNames({ settings, store }: Operator): Promise<string[]> {
   const running = Object.keys((await readLease(store))?.report.modes ?? {});
-  return [...new Set([...settings.handlers.map(({ definition }) => definition.name), ...running])];
+  return [...new Set([...Object.keys(modesOf(settings)), ...running])];
 }
 
 /** Pauses one handler or all, and returns once every worker knows. */

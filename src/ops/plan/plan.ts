@@ -1,8 +1,9 @@
 import { systemClock } from "../../base/clock.ts";
-import { budgetOf, type Planner, plan, readBudget } from "../../engine/index.ts";
+import { budgetOf, modesOf, type Planner, plan, planAdmission, readBudget } from "../../engine/index.ts";
 import { requireConnection } from "../doctor/preflight.ts";
-import { requireHandler } from "../names.ts";
-import { type BudgetRoom, type PlanReport, reportOf } from "./report.ts";
+import { unknownName } from "../names.ts";
+import { admissionReport } from "./admission.ts";
+import { type BudgetRoom, joinReports, type PlanReport, reportOf } from "./report.ts";
 
 export interface PlanRequest {
   readonly handler?: string;
@@ -13,7 +14,8 @@ export async function makePlan(
   { settings, cluster, store }: Omit<Planner, "clock">,
   { handler, onProgress }: PlanRequest,
 ): Promise<PlanReport> {
-  if (handler !== undefined) requireHandler(settings, handler);
+  const names = Object.keys(modesOf(settings));
+  if (handler !== undefined && !names.includes(handler)) throw unknownName("enabled handler", handler, names);
   // A cluster that is out of reach is one error, not one for each kind.
   await requireConnection(cluster);
   let objects = 0;
@@ -21,7 +23,12 @@ export async function makePlan(
     { settings, cluster, store, clock: systemClock },
     { handler, onObject: () => onProgress?.(++objects) },
   );
-  return reportOf(planned, await roomInBudgets({ settings, store }));
+  const report = reportOf(planned, await roomInBudgets({ settings, store }));
+  if (settings.admission === undefined) return report;
+  const reviewed = admissionReport(
+    await planAdmission({ settings, cluster, store, clock: systemClock }, handler),
+  );
+  return joinReports([report, reviewed], report.summary.objects + reviewed.summary.objects);
 }
 
 async function roomInBudgets({

@@ -30,7 +30,8 @@ export interface PlannedChange extends Origin {
 }
 
 export interface PlannedNote extends Origin {
-  readonly type: "keep" | "wait" | "info" | "warning" | "failure";
+  /** A `refusal` or a `mutation` is what an admission hook makes of the object. */
+  readonly type: "keep" | "wait" | "info" | "warning" | "failure" | "refusal" | "mutation";
   readonly object?: ObjectRef;
   readonly reason: string;
 }
@@ -44,7 +45,13 @@ export interface PlanReport {
   readonly changes: readonly PlannedChange[];
   readonly notes: readonly PlannedNote[];
   readonly gauges: readonly PlannedGauges[];
-  readonly summary: Readonly<Record<"objects" | "now" | "later" | "kept" | "warnings" | "failures", number>>;
+  readonly summary: Readonly<
+    Record<"objects" | "now" | "later" | "kept" | "warnings" | "failures", number>
+  > & {
+    /** By admission hooks. Absent when there are none. */
+    readonly refusals?: number;
+    readonly mutations?: number;
+  };
 }
 
 function originOf({ handler, object, shard }: ObjectPlan): Origin {
@@ -166,6 +173,7 @@ function summarized({ changes, notes, gauges }: Omit<PlanReport, "summary">, obj
       kept: noted("keep", "wait"),
       warnings: noted("warning"),
       failures: noted("failure"),
+      ...(noted("refusal", "mutation") > 0 && { refusals: noted("refusal"), mutations: noted("mutation") }),
     },
   };
 }

@@ -9,6 +9,7 @@ import {
   isAlive,
   isHot,
   isRecentLoop,
+  modesOf,
   type Pause,
   pauseOf,
   readBudget,
@@ -21,6 +22,7 @@ import { isOverdue, readableCheckpoints } from "../checkpoints.ts";
 import { type HotLoop, hotLoopOf } from "../hot-loops.ts";
 import { isEnabled, settingsInEffect } from "../in-effect.ts";
 import type { Operator } from "../operator.ts";
+import { type HookStatus, readHooks } from "../reviews.ts";
 
 const MAX_EXAMPLES = 10;
 const NONE: ObjectSample = { count: 0, examples: [] };
@@ -90,6 +92,8 @@ export interface Status {
   readonly resyncFailedLists?: readonly FailedList[];
   readonly budget: BudgetStatus;
   readonly handlers: readonly HandlerStatus[];
+  /** Absent when there are none. */
+  readonly hooks?: readonly HookStatus[];
   readonly shards: readonly ShardStatus[];
   readonly watches: readonly WatchHealth[];
   readonly unsharded: ObjectSample;
@@ -158,8 +162,8 @@ export async function readStatus(operator: Operator): Promise<Status> {
   const report = lease?.report;
   // The engine may run handlers that this copy of the config does not have, and the reverse.
   const modes = new Map<string, Mode | undefined>(Object.entries(report?.modes ?? {}));
-  for (const { definition, mode } of settings.handlers) {
-    modes.set(definition.name, lease === undefined || isEnabled(lease, definition.name) ? mode : undefined);
+  for (const [name, mode] of Object.entries(modesOf(settings))) {
+    modes.set(name, lease === undefined || isEnabled(lease, name) ? mode : undefined);
   }
   const { byShard, failures, looping, warnings } = await scan(operator, [...modes.keys()]);
   const hot = looping.filter(({ loop }) => isHot(loop, clock.now()));
@@ -198,6 +202,7 @@ export async function readStatus(operator: Operator): Promise<Status> {
         ...(await ownLimits(operator, name)),
       })),
     ),
+    hooks: await readHooks(operator),
     shards: await Promise.all(shardStatuses),
     watches: report?.watches ?? [],
     unsharded: report?.unsharded ?? NONE,

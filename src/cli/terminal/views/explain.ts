@@ -7,6 +7,7 @@ import { traitsOf, verbOf } from "../../../engine/index.ts";
 import type { Account, Explanation } from "../../../ops/explain/explain.ts";
 import { bold, dim, green, indent, red, section, type Text, yellow } from "../output.ts";
 import { table } from "../table.ts";
+import { hookAccountLines } from "./admission.ts";
 
 const MAX_DECISIONS = 5;
 function summaryLine(line: SummaryLine, now: number): Text {
@@ -111,10 +112,10 @@ function hasNothingToTell({ object, findings, deleted }: Account, { object: aske
 }
 
 export function explanationLines(explanation: Explanation): Text[] {
-  const { object, exists, clusterError, accounts } = explanation;
+  const { object, exists, clusterError, accounts, hooks = [], at } = explanation;
   const lines: Text[] = [[bold(describeObject(object)), exists === false ? "  (not in the cluster)" : ""]];
   if (clusterError !== undefined) lines.push(yellow(`This comes from the store alone. ${clusterError}`));
-  if (accounts.length === 0) {
+  if (accounts.length + hooks.length === 0) {
     return [
       ...lines,
       "No handler reconciles this kind, and none has a decision about this object or reconciles its owner.",
@@ -123,6 +124,7 @@ export function explanationLines(explanation: Explanation): Text[] {
   const idle = accounts.filter((account) => hasNothingToTell(account, explanation));
   const folded = idle.length < accounts.length ? idle : [];
   const blocks = accounts.flatMap((one) => (folded.includes(one) ? [] : accountLines(one, explanation)));
+  blocks.push(...hooks.flatMap((hook) => hookAccountLines(hook, at)));
   if (folded.length === 0) return [...lines, "", ...blocks.slice(0, -1)];
   const names = folded.map(({ handler }) => handler).join(", ");
   return [...lines, "", ...blocks, dim(`Left out by the concerns function of: ${names}`)];

@@ -22,6 +22,8 @@ const NOTE_MARKS = {
   info: dim("i"),
   warning: yellow("!"),
   failure: red("x"),
+  refusal: red("!"),
+  mutation: yellow("~"),
 };
 const NOT_WRITTEN = {
   observe: "observe mode: not written",
@@ -89,17 +91,21 @@ export function planLines({ changes, notes, gauges }: PlanReport, now: number): 
     ...section("Figures", gauges.flatMap(gaugeLines)),
     ...section("Changes now", changing(false)),
     ...section("Changes after a wait", changing(true)),
+    ...section("Patched at admission", noted("mutation")),
+    ...section("Refused at admission", noted("refusal")),
     ...section("Warnings", noted("warning")),
     ...section("Failures", noted("failure")),
   ];
 }
 
 export function summaryLine({ summary }: PlanReport): Text {
-  const { objects, now, later, kept, warnings, failures } = summary;
+  const { objects, now, later, kept, warnings, failures, refusals = 0, mutations = 0 } = summary;
   const changes = now + later === 0 ? "no changes" : `${count(now, "change")} now, ${later} after a wait`;
   return [
     bold("Plan: "),
     `${changes}, ${kept} kept`,
+    mutations > 0 ? `, ${mutations} patched at admission` : "",
+    refusals > 0 ? [", ", red(`${refusals} refused at admission`)] : "",
     warnings > 0 ? [", ", yellow(count(warnings, "warning"))] : "",
     failures > 0 ? [", ", red(count(failures, "failure"))] : "",
     `. Checked ${count(objects, "object")}.`,

@@ -13,6 +13,7 @@ import type {
 } from "../../../ops/status/status.ts";
 import { bold, count, dim, green, header, indent, red, section, type Text, yellow } from "../output.ts";
 import { table } from "../table.ts";
+import { hookStatusLines } from "./admission.ts";
 
 const WATCH_STYLES = { watching: green, starting: yellow, missing: yellow, retrying: red, stalled: red };
 
@@ -148,6 +149,7 @@ export function statusLines(status: Status): Text[] {
     ...overview(status),
     "",
     ...section("Handlers", table(handlers.map((handler) => handlerRow(handler, at)))),
+    ...hookStatusLines(status.hooks, at),
     ...section("Shards", [
       ...table([shardHeader, ...shards.map(shardRow)]),
       ...shards.flatMap(({ name, error }) => (error === undefined ? [] : [red(`${name}: ${error}`)])),
