@@ -41,6 +41,8 @@ export interface Context<Options = unknown, State = unknown> {
   readonly dryRun: boolean;
   /** Whether the config's `namespaces` allows writes there. An action anywhere else fails the whole reconcile. */
   mayWriteIn(namespace: string): boolean;
+  /** Whether admission hooks see requests there. False for an exempt namespace, and in a config with no hook. */
+  mayAdmitIn(namespace: string): boolean;
   /** For a handler with `slots`: this object's slot, and those that other objects hold. */
   readonly slots: { readonly own: SlotHolder | undefined; readonly others: readonly SlotHolder[] };
 }

@@ -20,6 +20,7 @@ export interface ManagedFieldsEntry {
 /** The metadata of a stored object. */
 export interface ObjectMeta {
   name: string;
+  generateName?: string;
   namespace?: string;
   uid: string;
   resourceVersion: string;

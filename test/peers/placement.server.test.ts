@@ -2,7 +2,7 @@ import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { CoreEvent } from "../../src/api/declarations.ts";
-import { Deployment } from "../../src/api/index.ts";
+import { Deployment, Pod } from "../../src/api/index.ts";
 import { configSchema } from "../../src/config/schema.ts";
 import { toSettings } from "../../src/config/settings.ts";
 import placement from "../../src/handlers/placement/index.ts";
@@ -11,6 +11,7 @@ import { startLocal } from "../../src/runtime/local/host.ts";
 import type { ControlPlane } from "../../src/testing/index.ts";
 import { type Applier, deploy, placeAsReleased } from "../handlers/placement/appliers.ts";
 import { aWorkload, placed, thanos, tolerate } from "../handlers/placement/builders.ts";
+import { serveWebhook } from "../handlers/placement/webhook.ts";
 import { runCli } from "../support/cli.ts";
 import { sharedPlane } from "../support/servers.ts";
 import { type ArgoCd, startArgoCd } from "./argo-cd.ts";
@@ -72,13 +73,13 @@ const real = {
 
 type Real = keyof typeof real;
 
-const configFor = (namespace: string, rules: object[]) => ({
+const configFor = (namespace: string, rules: object[], at = "template") => ({
   namespaces: { include: [namespace] },
-  handlers: { placement: { rules } },
+  handlers: { placement: { at, rules } },
 });
 
-async function run(namespace: string, rules: object[] = [rule]) {
-  const settings = toSettings(configSchema.parse(configFor(namespace, rules)), { placement } as any);
+async function run(namespace: string, rules: object[] = [rule], at?: string) {
+  const settings = toSettings(configSchema.parse(configFor(namespace, rules, at)), { placement } as any);
   const stateDir = mkdtempSync(join(plane.directory, "state-"));
   const engine = await startLocal({ settings, cluster: plane.cluster, stateDir });
   onTestFinished(() => engine.stop());
@@ -193,4 +194,83 @@ it("`plan` and `doctor` name what version 0.1.0 placed in Helm 4's way, and thei
   // The chart has the fields back for good: it can change them.
   await expect.poll(() => ourWrites(namespace)).toBe(2);
   await real["Helm 4"](namespace, web({ ...placedBesideOwn, nodeSelector: { disk: "ssd" } }));
+});
+
+describe("at admission", () => {
+  beforeAll(async () => {
+    const controllers = await plane.startControllerManager([
+      "deployment-controller",
+      "replicaset-controller",
+    ]);
+    return () => controllers.stop();
+  });
+
+  /** What the Pod with this image has, less the API server's own tolerations. */
+  async function podPlacement(namespace: string, version: number) {
+    const { items }: any = await plane.cluster.list(Pod, { namespace });
+    const pod = items.find(({ spec }: any) => spec.containers[0].image === `app:${version}`);
+    const { tolerations, nodeSelector, affinity } = pod?.spec ?? {};
+    return {
+      tolerations: tolerations?.filter(({ key }: any) => !key.startsWith("node.")),
+      nodeSelector,
+      affinity,
+    };
+  }
+
+  const own = { ...ownToleration, ...ownSelector };
+  const besideOwn = { ...placedBesideOwn, tolerations: [...own.tolerations, ...placed.tolerations] };
+
+  it.each<{ by: Real; pod: object; result: object }>([
+    { by: "Helm 4", pod: own, result: besideOwn },
+    { by: "Argo CD", pod: empty, result: placedWhole },
+    { by: "Argo CD with ServerSideApply=true", pod: own, result: besideOwn },
+    { by: "Argo CD with Replace=true", pod: own, result: besideOwn },
+  ])(
+    "places the pods of a manifest that sets the same fields, unseen by $by",
+    async ({ by, pod, result }) => {
+      const namespace = await plane.createNamespace();
+      await real[by](namespace, web(pod));
+      const before = await placementIn(namespace);
+      const { engine } = await run(namespace, [rule], "admission");
+      await serveWebhook(plane, engine, await live(namespace));
+      await real[by](namespace, web(pod, 2));
+      await expect.poll(() => podPlacement(namespace, 2)).toEqual(result);
+      if (by.startsWith("Argo CD")) expect(await (await argoCd()).compare(namespace)).toBe("Synced");
+      expect([await placementIn(namespace), await ourWrites(namespace)]).toEqual([before, 0]);
+    },
+  );
+
+  it.each<Real>(["Helm 4", "Argo CD"])("keeps a halt through a deploy by %s", async (by) => {
+    const namespace = await plane.createNamespace();
+    await real[by](namespace, web());
+    const { engine } = await run(namespace, [rule], "admission");
+    await serveWebhook(plane, engine, await live(namespace));
+    await real[by](namespace, web({}, 2));
+    await expect.poll(() => podPlacement(namespace, 2)).toEqual(placedWhole);
+
+    // No scheduler runs here.
+    const [pod] = (await plane.cluster.list(Pod, { namespace, labelSelector: "shardloop.dev/placed-for" }))
+      .items;
+    const condition = { type: "PodScheduled", status: "False", reason: "Unschedulable" };
+    const conditions = [{ ...condition, lastTransitionTime: new Date(0).toISOString() }];
+    await plane.cluster.patch(Pod, pod!.metadata, { status: { conditions } }, { subresource: "status" });
+    const isHalted = async () => "shardloop.dev/placement-halt" in (await live(namespace)).metadata.labels;
+    await expect.poll(isHalted).toBe(true);
+    if (by === "Argo CD") expect(await (await argoCd()).compare(namespace)).toBe("Synced");
+    await real[by](namespace, web({}, 3));
+    expect([await isHalted(), await ourWrites(namespace)]).toEqual([true, 1]);
+  });
+
+  it("gives Helm 4 the fields back when it takes a template patch back", async () => {
+    const namespace = await plane.createNamespace();
+    await real["Helm 4"](namespace, web());
+    const atTemplate = await run(namespace);
+    await expect.poll(() => placementIn(namespace)).toEqual(placedWhole);
+    await atTemplate.stop();
+    const { engine } = await run(namespace, [rule], "admission");
+    await serveWebhook(plane, engine, await live(namespace));
+    await expect.poll(() => placementIn(namespace), { timeout: 45_000 }).toEqual({});
+    await real["Helm 4"](namespace, web(own, 2));
+    await expect.poll(() => podPlacement(namespace, 2)).toEqual(besideOwn);
+  });
 });

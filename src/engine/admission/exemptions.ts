@@ -25,6 +25,10 @@ export function namespaceScope({ namespaces: { include, exclude = [] }, admissio
   ];
 }
 
+export function mayAdmitIn(scope: Scope, namespace: string): boolean {
+  return scope.admission !== undefined && matchesSelector(namespaceScope(scope), { [NAME_LABEL]: namespace });
+}
+
 interface Exemption extends MatchCondition {
   appliesTo(hook: ActiveHook): boolean;
   /** The opposite of `expression`. */
@@ -69,7 +73,7 @@ export function kindToReview(scope: Scope, hook: ActiveHook, request: ReviewRequ
   const isSeen =
     hook.operations.includes(operation) &&
     hook.subresources.includes(subresource) &&
-    (namespace === undefined || matchesSelector(namespaceScope(scope), { [NAME_LABEL]: namespace })) &&
+    (namespace === undefined || mayAdmitIn(scope, namespace)) &&
     [object, oldObject].some((one) => one && matchesSelector(hook.objectSelector, one.metadata.labels)) &&
     !EXEMPTIONS.some((one) => one.appliesTo(hook) && one.exempts(request));
   return isSeen ? kind : undefined;

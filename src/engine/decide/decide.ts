@@ -5,6 +5,7 @@ import { type Context, type Result, TerminalError } from "../../api/handler.ts";
 import type { Kind } from "../../api/kind.ts";
 import { type Json, parseJson, stringifyJson } from "../../base/json.ts";
 import { LargeIntegers } from "../../base/large-integers.ts";
+import { mayAdmitIn } from "../admission/exemptions.ts";
 import { notingIntegers } from "../calls.ts";
 import type { LogFields } from "../logger.ts";
 import { isInNamespaces } from "../routing.ts";
@@ -37,7 +38,10 @@ export interface Decision extends Sequence {
 }
 
 export interface Question
-  extends Omit<Context, "cluster" | "clusterName" | "clusterLabels" | "options" | "mayWriteIn" | "evidence">,
+  extends Omit<
+      Context,
+      "cluster" | "clusterName" | "clusterLabels" | "options" | "mayWriteIn" | "mayAdmitIn" | "evidence"
+    >,
     ReaderInputs {
   readonly kind: Kind;
   readonly purpose: Purpose;
@@ -160,6 +164,7 @@ async function ask(question: Question, earlierLists: EarlierLists): Promise<Deci
       usedEvidence ||= value !== undefined;
       return value;
     },
+    mayAdmitIn: (namespace: string) => mayAdmitIn(settings, namespace),
     mayWriteIn: (namespace: string) =>
       isInNamespaces(settings.namespaces, { group: "", kind: "Namespace", name: namespace }),
   };

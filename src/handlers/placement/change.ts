@@ -28,7 +28,7 @@ export function digestOf(rules: readonly Rule[]): string {
 }
 
 /** Whether the spec has all of the placements, and some node could match it. */
-function satisfies(spec: PodSpec, placements: readonly Placement[]): boolean {
+export function satisfies(spec: PodSpec, placements: readonly Placement[]): boolean {
   if (findContradiction(fieldsOf(spec)) !== undefined) return false;
   try {
     return isEmpty(mergePlacements(spec, placements).added);
@@ -49,6 +49,22 @@ export function strandsPods(workload: Workload, { added }: PlacementRecord): boo
   return !satisfies(live, [{ tolerations: added.tolerations }]);
 }
 
+/** A pod spec of the workload, without what the record says that we added to its template. */
+export function withoutOurs(
+  workload: Workload,
+  record: PlacementRecord | undefined,
+  spec: PodSpec = podSpecOf(workload),
+): PodSpec {
+  return takeBack(spec, stillOurs(workload, record?.added));
+}
+
+export function contradictionOf(rules: readonly Rule[], error: ContradictionError): Problem {
+  return {
+    reason: "PlacementContradiction",
+    message: `${describeRules(rules.map(({ name }) => name))} not applied: ${error.message}. Change a rule or the workload`,
+  };
+}
+
 /** Takes back the record's additions and adds the rules' in one step, so that an edit is one rollout. */
 export function changeFor(
   workload: Workload,
@@ -62,7 +78,7 @@ export function changeFor(
 
   const names = rules.map(({ name }) => name);
   try {
-    const { spec, added } = mergePlacements(takeBack(live, stillOurs(workload, record?.added)), rules);
+    const { spec, added } = mergePlacements(withoutOurs(workload, record), rules);
     const fields = differingFields(live, spec);
     // Where a placement already stands, a correction does no new harm.
     const contested = declaredFields(workload, record?.added).filter(
@@ -77,9 +93,6 @@ export function changeFor(
     };
   } catch (error) {
     if (!(error instanceof ContradictionError)) throw error;
-    return {
-      reason: "PlacementContradiction",
-      message: `${describeRules(names)} not applied: ${error.message}. Change a rule or the workload`,
-    };
+    return contradictionOf(rules, error);
   }
 }

@@ -12,9 +12,10 @@ import { type Change, changeFor, digestOf, strandsPods } from "./change.ts";
 import { conflictsOf, surrenderOf } from "./conflicts.ts";
 import { disown, lastWrites } from "./managed-fields.ts";
 import { needlesslyOwned } from "./ownership.ts";
+import { haltSchema } from "./pods/halt.ts";
 import { type Problem, report } from "./problem.ts";
 import { type PlacementRecord, RECORD_ANNOTATION, readRecord } from "./record.ts";
-import { rolloutOf } from "./rollout.ts";
+import { describeRestart, rolloutOf } from "./rollout.ts";
 import { describeRules, type Options, type Rule } from "./rules.ts";
 import { describeFields, fieldsOf, isEmpty } from "./scheduling.ts";
 import { followRollout, haltOf, type SlotContext, startRollout } from "./slots.ts";
@@ -28,10 +29,20 @@ const MAX_WRITES = 3;
 const TRUCE_MS = 86_400_000;
 
 /** Kept in the store as well as on the workload, because whoever reverts the template may drop the annotations. */
-export const stateSchema = z.object({ digest: z.string(), writes: z.int(), lastWriteAt: z.number() });
+export const stateSchema = z.object({
+  digest: z.string(),
+  writes: z.int(),
+  lastWriteAt: z.number(),
+  halt: haltSchema.optional(),
+});
 export type State = z.output<typeof stateSchema>;
 
-type DecisionContext = Pick<Context<Options, State>, "state" | "dryRun"> & SlotContext;
+/** Admission is to place the workload's pods. Until it is seen to, the template keeps what we added. */
+export type HandOver = "wait" | "go";
+
+export interface DecisionContext extends Pick<Context<Options, State>, "state" | "dryRun">, SlotContext {
+  readonly handOver?: HandOver;
+}
 
 export interface Decision extends Result<State> {
   /** A pod spec that is about to roll out, or is stuck: worth checking against the nodes. */
@@ -55,16 +66,22 @@ function annotate(values: Record<string, PlacementRecord | Writes | undefined>):
   return { metadata: { annotations: Object.fromEntries(entries) } };
 }
 
-function rewrite(workload: Workload, change: Change, names: string[], annotations: object): Action {
+function rewrite(
+  { workload, handOver }: Situation,
+  change: Change,
+  names: string[],
+  annotations: object,
+): Action {
   const { spec, fields, record } = change;
   const template = podSpecPath(workload.kind).reduceRight<object>(
     (inner, key) => ({ [key]: inner }),
     mergePatchBetween(podSpecOf(workload), spec),
   );
   const placing = record.rules.length > 0;
+  const why = handOver ? `, which admission now applies. This ${describeRestart(workload)}` : "";
   const message = placing
     ? `set ${describeFields(fields)} for ${describeRules(record.rules)}`
-    : `take back the ${describeFields(fields)} of ${describeRules(names)}`;
+    : `take back the ${describeFields(fields)} of ${describeRules(names)}${why}`;
   return patch(workload, { ...annotations, ...template }, message, {
     event: { reason: placing ? "Placed" : "PlacementRemoved", message },
   });
@@ -109,6 +126,7 @@ function settle(situation: Situation, change: Change): Decision {
 
 function carryOut(situation: Situation, change: Change): Decision {
   if (change.fields.length === 0) return settle(situation, change);
+  if (situation.handOver === "wait") return leaveAlone(situation);
   const { workload, record, digest, state, now, dryRun, isSelected, isRolling } = situation;
   const names = [...new Set([...change.record.rules, ...(record?.rules ?? [])])];
   const halt = haltOf(workload, names, change.record.digest, situation);
@@ -128,7 +146,7 @@ function carryOut(situation: Situation, change: Change): Decision {
     ...(rolls && startRollout(names, change.record.digest, situation)),
     // With a record, the workload is looked at again, and its fields are given up then.
     actions: [
-      rewrite(workload, change, names, annotations),
+      rewrite(situation, change, names, annotations),
       ...(keepsRecord ? [] : giveUpFields(workload, change)),
     ],
     state: dryRun ? state : { digest, writes: count, lastWriteAt: now },
@@ -148,7 +166,8 @@ function giveWay(situation: Situation, problem: Problem): Decision {
 
 /** The higher of the store's count and the workload's, for these rules. */
 function stateOf(workload: Workload, digest: string, { state, now }: DecisionContext): State | undefined {
-  const stored = state?.digest === digest ? state : undefined;
+  const stored =
+    state?.digest === digest ? { digest, writes: state.writes, lastWriteAt: state.lastWriteAt } : undefined;
   const noted = readWrites(workload);
   if (noted?.digest !== digest || noted.count <= (stored?.writes ?? 0)) return stored;
   return { digest, writes: noted.count, lastWriteAt: lastWrites(workload).ours ?? now };

@@ -7,5 +7,7 @@ export interface Problem {
 }
 
 export function report(workload: KubeObject, { reason, message }: Problem): Note {
-  return warn(workload, message, { event: { type: "Warning", reason, message } });
+  // A halt reaches beyond this workload.
+  const halts = reason === "PlacementStuck" && { inStatus: true };
+  return warn(workload, message, { event: { type: "Warning", reason, message }, ...halts });
 }

@@ -62,3 +62,7 @@ export function rolloutOf(workload: Workload): Rollout | undefined {
     ? { done: false, updated: 0, wanted: rollout.wanted, endedEarlier: false }
     : rollout;
 }
+
+export function describeRestart(workload: Workload): string {
+  return rolloutOf(workload) === undefined ? "restarts no pod" : "restarts its pods once";
+}

@@ -52,6 +52,10 @@ const rule = z
   .superRefine(refuseContradiction);
 
 export const optionsSchema = z.strictObject({
+  at: z
+    .enum(["template", "admission"])
+    .default("template")
+    .describe("Whether the rules go into workloads' pod templates, or into each Pod as it is created."),
   rules: z
     .array(rule)
     .superRefine((rules, context) => {
@@ -76,24 +80,27 @@ export const optionsSchema = z.strictObject({
   rolloutTimeout: duration
     .refine((ms) => ms >= 1000, "Allow at least 1s")
     .prefault("10m")
-    .describe("A rollout that updates no further pod for this long is stuck, and halts its rule."),
+    .describe(
+      "A rule is halted when its rollout updates no further pod, or a pod that it placed at admission finds no node, for this long.",
+    ),
 });
 
 export type Options = z.output<typeof optionsSchema>;
 export type Rule = Options["rules"][number];
 
-/** A kind or namespace that is not given rules nothing out. */
-export function rulesFor(
-  rules: readonly Rule[],
-  { kind, namespace, labels }: { kind?: string; namespace?: string; labels?: Labels },
-): Rule[] {
+/** Whether the rule could select such a workload. A kind or namespace that is not given rules nothing out. */
+export function covers(entry: Rule, { kind, namespace }: { kind?: string; namespace?: string }): boolean {
   const admits = (listed: readonly string[] | undefined, value: string | undefined): boolean =>
     listed === undefined || value === undefined || listed.includes(value);
+  return admits(entry.kinds, kind) && admits(entry.namespaces, namespace);
+}
+
+export function rulesFor(
+  rules: readonly Rule[],
+  workload: { kind?: string; namespace?: string; labels?: Labels },
+): Rule[] {
   return rules.filter(
-    (entry) =>
-      admits(entry.kinds, kind) &&
-      admits(entry.namespaces, namespace) &&
-      matchesSelector(entry.selector ?? [], labels),
+    (entry) => covers(entry, workload) && matchesSelector(entry.selector ?? [], workload.labels),
   );
 }
 

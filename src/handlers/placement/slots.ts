@@ -40,7 +40,7 @@ function describeRollout({ object: { kind, namespace, name } }: SlotHolder): str
   return `the rollout of ${kind} ${namespace}/${name}`;
 }
 
-function lookAgain({ rolloutTimeout }: Options): SlotDecision {
+export function lookAgain({ rolloutTimeout }: Options): SlotDecision {
   return { requeueAfter: Math.min(POLL_MS, rolloutTimeout) };
 }
 

@@ -14,7 +14,7 @@ export type Workload = Deployment | StatefulSet | DaemonSet | CronJob;
 
 export interface PodSpec extends Scheduling {
   nodeName?: string;
-  volumes?: { persistentVolumeClaim?: { claimName: string } }[];
+  volumes?: { name?: string; persistentVolumeClaim?: { claimName: string } }[];
 }
 
 export function podSpecPath(kind: string): string[] {

@@ -49,7 +49,12 @@ describe("the config", () => {
   });
 
   it("allows one rollout at a time by default", () => {
-    expect(optionsSchema.parse({})).toEqual({ rules: [], maxConcurrentRollouts: 1, rolloutTimeout: 600_000 });
+    expect(optionsSchema.parse({})).toEqual({
+      at: "template",
+      rules: [],
+      maxConcurrentRollouts: 1,
+      rolloutTimeout: 600_000,
+    });
   });
 });
 

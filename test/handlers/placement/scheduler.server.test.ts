@@ -3,18 +3,24 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { CoreEvent } from "../../../src/api/declarations.ts";
-import { Deployment, hasStatus, Pod, StatefulSet } from "../../../src/api/index.ts";
+import { CronJob, DaemonSet, Deployment, hasStatus, Pod, StatefulSet } from "../../../src/api/index.ts";
+import { statusLines } from "../../../src/cli/terminal/views/status.ts";
 import { loadConfig } from "../../../src/config/load.ts";
 import { configSchema } from "../../../src/config/schema.ts";
 import { toSettings } from "../../../src/config/settings.ts";
 import placement from "../../../src/handlers/placement/index.ts";
 import { optionsSchema } from "../../../src/handlers/placement/rules.ts";
-import { startLocal } from "../../../src/runtime/local/host.ts";
+import { explain } from "../../../src/ops/explain/explain.ts";
+import { makePlan } from "../../../src/ops/plan/plan.ts";
+import { readStatus } from "../../../src/ops/status/status.ts";
+import { type LocalEngine, startLocal } from "../../../src/runtime/local/host.ts";
 import { readManifests } from "../../../src/testing/control-plane/manifests.ts";
 import type { ControlPlane } from "../../../src/testing/control-plane.ts";
+import { operatorOf } from "../../engine/support.ts";
 import { projectRoot, runCli } from "../../support/cli.ts";
 import { sharedPlane } from "../../support/servers.ts";
 import { aWorkload, is, prefers, requires, term } from "./builders.ts";
+import { dryRunFor, serveWebhook } from "./webhook.ts";
 
 const example = (file: string) => new URL(`../../../examples/placement/${file}`, import.meta.url);
 let plane: ControlPlane;
@@ -23,7 +29,13 @@ let rule: any;
 beforeAll(async () => {
   plane = await sharedPlane();
   await plane.apply(example("nodes.yaml"));
-  const controllers = ["deployment-controller", "replicaset-controller", "statefulset-controller"];
+  const controllers = [
+    "deployment-controller",
+    "replicaset-controller",
+    "statefulset-controller",
+    "daemonset-controller",
+    "job-controller",
+  ];
   await Promise.all([plane.startScheduler(), plane.startControllerManager(controllers)]);
   const { raw }: any = await loadConfig(join(projectRoot, "examples/placement/shardloop.yaml"));
   [rule] = raw.handlers.placement.rules;
@@ -41,7 +53,7 @@ async function run(
   const settings = toSettings(config, { placement } as any);
   const engine = await startLocal({ settings, cluster: plane.cluster, stateDir });
   onTestFinished(() => engine.stop());
-  return { stop: () => engine.stop(), stateDir };
+  return { stop: () => engine.stop(), stateDir, local: engine };
 }
 
 const list = async (kind: any, namespace: string): Promise<any[]> =>
@@ -180,6 +192,195 @@ describe("with a real scheduler and workload controllers", () => {
     expect(await nodesOf(namespace)).toEqual(["Pending", "general-1"]);
     await plane.cluster.delete(Pod, pending.metadata);
     await expect.poll(() => nodesOf(namespace)).toEqual(["highmem-1", "highmem-1"]);
+  });
+});
+
+describe("at admission, with a real scheduler and workload controllers", () => {
+  const optionsFor = (namespace: string, changes = {}) => ({
+    at: "admission",
+    rules: [{ ...rule, selector: "part-of=thanos", namespaces: [namespace], ...changes }],
+  });
+  const controlledBy = ({ apiVersion, kind, metadata: { name, uid } }: any) => ({
+    ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
+  });
+  const nodesByApp = async (namespace: string) =>
+    (await list(Pod, namespace))
+      .map(({ metadata, spec }) => `${metadata.labels.app} ${spec.nodeName ?? "Pending"}`)
+      .sort();
+  async function replacePods(namespace: string, app?: string) {
+    for (const { metadata } of await list(Pod, namespace))
+      if ((app ?? metadata.labels.app) === metadata.labels.app)
+        await plane.cluster.delete(Pod, metadata, { gracePeriodSeconds: 0 });
+  }
+
+  it("places new pods by their workloads, and changes no workload and no running pod", async () => {
+    const namespace = await plane.createNamespace();
+    const canary = { apiVersion: "flagger.app/v1beta1", kind: "Canary", metadata: { name: "web", uid: "1" } };
+    const originals: any[] = await plane.apply(
+      [
+        aWorkload("Deployment", "web"),
+        aWorkload("CronJob", "nightly"),
+        aWorkload("StatefulSet", "db"),
+        aWorkload("DaemonSet", "agent"),
+        aWorkload("Deployment", "web-primary", { metadata: { labels: {}, ...controlledBy(canary) } }),
+        aWorkload("Deployment", "other", { metadata: { labels: {} } }),
+      ],
+      { namespace },
+    );
+    const [web, nightly] = originals;
+    runKubelets(namespace);
+    const before = ["agent", "db", "other", "web", "web-primary"].map((app) => `${app} general-1`);
+    await expect.poll(() => nodesByApp(namespace)).toEqual(before);
+
+    const { local } = await run(namespace, optionsFor(namespace));
+    await serveWebhook(plane, local.engine, web);
+    const planned = async () => {
+      const { changes, notes, gauges } = await makePlan(local.engine, {});
+      const counts = Object.fromEntries(gauges.map((one) => [one.for?.name, one.values.pods_not_placed]));
+      return {
+        changes,
+        counts,
+        warned: notes.filter(({ type }) => type === "warning").map(({ object }) => object?.name),
+      };
+    };
+    expect(await planned()).toEqual({ changes: [], counts: { web: 2, db: 1 }, warned: ["agent"] });
+    await expect
+      .poll(async () => (await list(CoreEvent, namespace)).map(({ reason }) => reason))
+      .toContain("PlacementSkipped");
+    expect(await nodesByApp(namespace)).toEqual(before);
+
+    await replacePods(namespace);
+    const job = {
+      apiVersion: "batch/v1",
+      kind: "Job",
+      metadata: { name: "nightly-1", ...controlledBy(nightly) },
+    };
+    await plane.apply({ ...job, spec: nightly.spec.jobTemplate.spec }, { namespace });
+    await expect
+      .poll(() => nodesByApp(namespace))
+      .toEqual([
+        "agent general-1",
+        "db highmem-1",
+        "nightly highmem-1",
+        "other general-1",
+        "web highmem-1",
+        "web-primary highmem-1",
+      ]);
+    expect(await planned()).toEqual({ changes: [], counts: {}, warned: ["agent"] });
+    const { affinity, tolerations } = await dryRunFor(plane, web);
+    expect([affinity, tolerations.slice(2)]).toEqual([{ nodeAffinity: rule.nodeAffinity }, rule.tolerations]);
+    const live = (
+      await Promise.all([Deployment, CronJob, StatefulSet, DaemonSet].map((kind) => list(kind, namespace)))
+    ).flat();
+    expect(live.map(({ spec }) => spec)).toEqual(expect.arrayContaining(originals.map(({ spec }) => spec)));
+    expect(JSON.stringify(live.map(({ metadata }) => [metadata.labels, metadata.annotations]))).not.toContain(
+      "shardloop",
+    );
+  });
+
+  it("halts a rule whose pod finds no node, with the store lost or away, until that pod gets one", async () => {
+    const namespace = await plane.createNamespace();
+    const [, b] = await plane.apply([aWorkload("StatefulSet", "a"), aWorkload("Deployment", "b")], {
+      namespace,
+    });
+    runKubelets(namespace);
+    await expect.poll(() => nodesByApp(namespace)).toEqual(["a general-1", "b general-1"]);
+    const options = { ...optionsFor(namespace, { nodeSelector: { disk: "ssd" } }), rolloutTimeout: "1s" };
+    const first = await run(namespace, options);
+    const webhook = await serveWebhook(plane, first.local.engine, b);
+    const selectorOfB = async () => (await dryRunFor(plane, b)).nodeSelector;
+    expect(await selectorOfB()).toEqual({ disk: "ssd" });
+
+    await replacePods(namespace, "a");
+    await expect.poll(selectorOfB).toBeUndefined();
+    await replacePods(namespace, "b");
+    await expect.poll(() => nodesByApp(namespace)).toEqual(["a Pending", "b general-1"]);
+    const explained = async (running: LocalEngine, text: string) => {
+      const name = { text, namespace, defaultNamespace: namespace };
+      const { accounts } = await explain(operatorOf(running), plane.cluster, name);
+      return JSON.stringify(accounts.map(({ findings }) => findings));
+    };
+    await expect
+      .poll(() => explained(first.local, "deployment/b"))
+      .toContain(`rule thanos halted: pods of StatefulSet ${namespace}/a`);
+
+    await first.stop();
+    const { local } = await run(namespace, options);
+    const away = new Proxy(local.engine.store, {
+      get: () => () => Promise.reject(new Error("the store is away")),
+    });
+    webhook.handOverTo({ ...local.engine, store: away });
+    expect(await selectorOfB()).toBeUndefined();
+    const status = async () => JSON.stringify(statusLines(await readStatus(operatorOf(local))));
+    await expect.poll(status).toMatch(/Warnings.*StatefulSet.*\/a.*halts rule thanos for all new pods/);
+    expect(await explained(local, "statefulset/a")).toContain("halts rule thanos for all new pods");
+
+    const label = (disk: string | null) =>
+      plane.request("PATCH", "/api/v1/nodes/highmem-1", { metadata: { labels: { disk } } });
+    onTestFinished(async () => void (await label(null)));
+    await label("ssd");
+    await expect.poll(selectorOfB).toEqual({ disk: "ssd" });
+    await expect.poll(status).not.toContain("Warnings");
+    await expect.poll(() => explained(local, "deployment/b")).not.toContain("halted");
+    expect(await nodesByApp(namespace)).toEqual(["a highmem-1", "b general-1"]);
+  });
+
+  it("takes template patches back only once a dry-run Pod comes back placed, and can go back", async () => {
+    const namespace = await plane.createNamespace();
+    const claims = [
+      {
+        metadata: { name: "data" },
+        spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } },
+      },
+    ];
+    const containers = [{ name: "main", image: "app", volumeMounts: [{ name: "data", mountPath: "/data" }] }];
+    const originals: any[] = await plane.apply(
+      [
+        aWorkload("Deployment", "a"),
+        aWorkload("StatefulSet", "b", {
+          pod: { containers },
+          spec: { replicas: 0, volumeClaimTemplates: claims },
+        }),
+      ],
+      { namespace },
+    );
+    const workloads = async () => [
+      await get(Deployment, namespace, "a"),
+      await get(StatefulSet, namespace, "b"),
+    ];
+    const patched = async () =>
+      (await workloads()).map(({ spec }) => spec.template.spec.affinity !== undefined);
+    runKubelets(namespace);
+    const atTemplate = { ...optionsFor(namespace), at: "template" };
+    const first = await run(namespace, atTemplate);
+    await expect.poll(patched).toEqual([true, true]);
+    await expect.poll(() => nodesByApp(namespace)).toEqual(["a highmem-1"]);
+    await first.stop();
+
+    const { local, stop } = await run(
+      namespace,
+      { ...optionsFor(namespace), rolloutTimeout: "2s" },
+      first.stateDir,
+    );
+    const { changes, notes } = await makePlan(local.engine, {});
+    const waiting = notes.filter(({ reason }) => /restarts its pods once.*comes back unplaced/.test(reason));
+    expect([changes, waiting.length, await patched()]).toEqual([[], 2, [true, true]]);
+
+    await serveWebhook(plane, local.engine, originals[0]);
+    await expect
+      .poll(async () => JSON.stringify((await workloads()).map(({ metadata }) => metadata.annotations)))
+      .not.toContain("shardloop");
+    expect((await workloads()).map(({ spec }) => spec)).toEqual(originals.map(({ spec }) => spec));
+    await expect.poll(() => nodesByApp(namespace)).toEqual(["a highmem-1"]);
+    expect((await list(Pod, namespace))[0].metadata.labels).toHaveProperty(["shardloop.dev/placed-for"]);
+    const removals = (await list(CoreEvent, namespace)).filter(({ reason }) => reason === "PlacementRemoved");
+    expect(removals.map(({ message }) => message)).toEqual(
+      Array(2).fill(expect.stringContaining("This restarts its pods once")),
+    );
+
+    await stop();
+    await run(namespace, atTemplate, first.stateDir);
+    await expect.poll(patched).toEqual([true, true]);
   });
 });
 
