@@ -1,2 +1,4 @@
 #!/usr/bin/env node
-import "../dist/src/cli/main.js";
+import { runBundle } from "../dist/src/cli/bundle.js";
+
+await runBundle("main");
