@@ -4,9 +4,10 @@ import { crdsOf } from "../../src/config/crd/generate.ts";
 import { OWN_NAMESPACE } from "../../src/config/forwarder.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
 import { forwarderAccount, type Installation } from "../installation.ts";
+import { hookManifests } from "./admission.ts";
 import { forwarderManifests } from "./forwarder.ts";
 import { instanceLabels } from "./pod.ts";
-import { type Account, accountRbacManifests, rbacManifests } from "./rbac.ts";
+import { type Account, accountRbacManifests, caBundleRbacManifests, rbacManifests } from "./rbac.ts";
 import { type RunOptions, runAccount, runManifests } from "./run.ts";
 
 export interface ManifestOptions {
@@ -33,10 +34,15 @@ function ownedManifests(
   installation: Installation,
   { serviceAccounts = [], projectDirectory = process.cwd(), run, warn }: ManifestOptions,
 ): Manifest[] {
+  // Last, so that no hook is asked about the objects that serve it.
+  const hooks = hookManifests(installation, run !== undefined, warn);
   if (run !== undefined) {
+    const accounts = [runAccount(installation), ...serviceAccounts];
     return [
-      ...accountRbacManifests(installation, [runAccount(installation), ...serviceAccounts]),
+      ...accountRbacManifests(installation, accounts),
+      ...caBundleRbacManifests(installation, accounts),
       ...runManifests(installation, run, projectDirectory, warn),
+      ...hooks,
     ];
   }
   const inCluster = installation.config.forwarder.runIn === "cluster";
@@ -44,6 +50,8 @@ function ownedManifests(
   return [
     ...rbacManifests(installation, { reconcile: serviceAccounts, read }),
     ...(inCluster ? forwarderManifests(installation, projectDirectory) : []),
+    ...caBundleRbacManifests(installation, hooks.length > 0 ? serviceAccounts : []),
+    ...hooks,
   ];
 }
 

@@ -26,6 +26,8 @@ export interface Workload {
   readonly replicas: number;
   readonly strategy: object;
   readonly container: { name: string; image: string; args: readonly string[]; env: readonly object[] };
+  /** Besides that of the metrics. */
+  readonly ports?: readonly object[];
   readonly memoryMb: number;
   readonly mounts: readonly object[];
   readonly volumes: readonly object[];
@@ -63,7 +65,7 @@ function podConfig({ raw, handlers }: Installation, projectDirectory: string): s
   return `${JSON.stringify({ ...raw, handlers: Object.fromEntries(moved) }, null, 2)}\n`;
 }
 
-function container({ container, memoryMb, mounts }: Workload): object {
+function container({ container, memoryMb, mounts, ports = [] }: Workload): object {
   const memory = `${memoryMb}Mi`;
   const probe = (path: string, failureThreshold: number): object => ({
     httpGet: { path, port: "metrics" },
@@ -73,7 +75,7 @@ function container({ container, memoryMb, mounts }: Workload): object {
   });
   return {
     ...container,
-    ports: [{ name: "metrics", containerPort: METRICS_PORT }],
+    ports: [{ name: "metrics", containerPort: METRICS_PORT }, ...ports],
     readinessProbe: probe("/readyz", 3),
     livenessProbe: probe("/livez", 12),
     resources: { requests: { cpu: "100m", memory }, limits: { memory } },

@@ -2,7 +2,9 @@ import type { Verb } from "../../src/api/permissions.ts";
 import { UsageError } from "../../src/base/errors.ts";
 import type { Settings } from "../../src/engine/index.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
+import { caBundleGrants } from "../../src/ops/admission-grants.ts";
 import { engineGrants, type Grant, handlerGrants, hookGrants, READS } from "../../src/ops/grants.ts";
+import { runWebhookAddress } from "../../src/runtime/webhook-address.ts";
 import { type Installation, kubernetesGroups } from "../installation.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
@@ -122,6 +124,16 @@ export function accountRbacManifests(
   accounts: readonly Account[],
 ): Manifest[] {
   return boundRoles(names.stack, allGrants(settings), undefined, accounts);
+}
+
+/** For the ServiceAccounts that `run` serves admission as. Nothing, if there are none or no hooks. */
+export function caBundleRbacManifests(
+  { config, settings }: Installation,
+  accounts: readonly Account[],
+): Manifest[] {
+  const address = runWebhookAddress(config);
+  const grants = accounts.length === 0 ? [] : caBundleGrants(settings, address);
+  return boundRoles(`${address.name}-admission`, grants, undefined, accounts);
 }
 
 /**

@@ -2,6 +2,7 @@ import { UsageError } from "../../src/base/errors.ts";
 import { imageSchema } from "../../src/config/forwarder.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
 import type { Installation } from "../installation.ts";
+import { servingFor } from "./admission.ts";
 import {
   CONFIG_FLAG,
   instanceLabels,
@@ -13,8 +14,7 @@ import {
 } from "./pod.ts";
 import type { Account } from "./rbac.ts";
 
-/** Stands where a stack's name has its stage, so that `run` shares no object with a stack on AWS. */
-export const RUN_STAGE = "run";
+export { RUN_STAGE } from "../../src/runtime/webhook-address.ts";
 
 const VOLUME_DIRECTORY = "/var/lib/shardloop";
 const SECRET_DIRECTORY = "/var/run/secrets/shardloop/store";
@@ -113,6 +113,13 @@ export function runManifests(
   const { args, env, manifests, ...state } = stateOf(installation, options, warn);
   const metadata = runAccount(installation);
   const matchLabels = { ...instanceLabels(installation), "app.kubernetes.io/component": "run" };
+  const serving = servingFor(installation, matchLabels);
+  if (state.replicas === 1 && settings.admission?.failurePolicy === "Fail") {
+    warn?.(
+      "With one replica and admission.failurePolicy: Fail, matching requests are refused whenever its pod is down. " +
+        "Run two, with run.storeSecret.",
+    );
+  }
   const workload: Workload = {
     ...state,
     metadata,
@@ -120,16 +127,22 @@ export function runManifests(
     container: {
       name: "shardloop",
       image,
-      args: ["run", CONFIG_FLAG, METRICS_FLAG, ...args],
+      args: ["run", CONFIG_FLAG, METRICS_FLAG, ...args, ...(serving?.args ?? [])],
       // A handler that calls AWS without a role of its own must fail, not borrow the node's.
       env: [{ name: "AWS_EC2_METADATA_DISABLED", value: "true" }, ...env],
     },
+    ports: serving?.ports,
     memoryMb: config.run.memoryMb,
     // Users' handlers are compiled into it.
-    mounts: [...state.mounts, { name: "tmp", mountPath: "/tmp" }],
-    volumes: [...state.volumes, { name: "tmp", emptyDir: { sizeLimit: "256Mi" } }],
+    mounts: [...state.mounts, ...(serving?.mounts ?? []), { name: "tmp", mountPath: "/tmp" }],
+    volumes: [
+      ...state.volumes,
+      ...(serving?.volumes ?? []),
+      { name: "tmp", emptyDir: { sizeLimit: "256Mi" } },
+    ],
     placement: config.run,
-    terminationGracePeriodSeconds: Math.ceil(settings.reconcileTimeoutMs / 1000) + SHUTDOWN_SECONDS,
+    terminationGracePeriodSeconds:
+      Math.ceil(settings.reconcileTimeoutMs / 1000) + SHUTDOWN_SECONDS + (serving?.shutdownSeconds ?? 0),
   };
   const metrics = {
     apiVersion: "v1",
@@ -143,5 +156,10 @@ export function runManifests(
       ports: [{ name: "metrics", port: METRICS_PORT, targetPort: "metrics" }],
     },
   };
-  return [...manifests, ...workloadManifests(installation, workload, projectDirectory), metrics];
+  return [
+    ...manifests,
+    ...workloadManifests(installation, workload, projectDirectory),
+    metrics,
+    ...(serving?.manifests ?? []),
+  ];
 }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { placementShape, refuseContradiction } from "../handlers/index.ts";
 import { dnsLabel, OWN_NAMESPACE } from "./forwarder.ts";
 
-const objectName = z
+export const objectName = z
   .string()
   .regex(
     /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/,

@@ -52,6 +52,8 @@ export interface RunningEngine {
   readonly storeLost?: AbortSignal;
   /** Why the store cannot be used just now, if it cannot. Work resumes by itself. */
   readonly storeProblem?: () => string | undefined;
+  /** What admission shares with the workers. */
+  readonly engine?: Pick<Engine, "store" | "clock">;
   /** Usable until `stop`. */
   readonly queues: Queues;
   /** Stops watching, lets the reconciles under way finish, and closes the store. */

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { collectDefaultMetrics } from "prom-client";
+import { toAddress } from "../base/address.ts";
 import { messageOf, ShardloopError, UsageError } from "../base/errors.ts";
 import { printable } from "../base/printable.ts";
 import type { Observer, Queues, Settings, WatchHealth } from "../engine/index.ts";
@@ -14,6 +15,8 @@ export interface MetricsServer {
   readonly observer: Observer;
   /** Call once the engine has started. A process that has workers passes their queues. It is not ready while `storeProblem` gives one. */
   started(queues?: Queues, storeProblem?: () => string | undefined): void;
+  /** From now on /readyz goes by this alone, so that a Service sends reviews here whatever the engine's state. */
+  servesAdmission(problem: () => string | undefined): void;
   /** Call when the forwarder has lost its lease, so that its last report does not stand for ever. */
   standingBy(): void;
   /** Call when the engine has stopped for good. Every probe then fails, with this reason. */
@@ -30,15 +33,14 @@ interface Reply {
 }
 
 export function parseAddress(address: string): { host: string | undefined; port: number } {
-  const match = /^(?:(?:\[([^\]]+)\]|([^:/\s]*)):)?(\d{1,5})$/.exec(address.trim());
-  const port = Number(match?.[3]);
-  if (match === null || port > 65_535) {
+  const parsed = toAddress(address);
+  if (parsed === undefined) {
     throw new UsageError(
       "METRICS_ADDRESS",
       `--metrics-addr ${JSON.stringify(address)} is not an address. Write HOST:PORT, such as 127.0.0.1:8080, or :8080 for every interface.`,
     );
   }
-  return { host: match[1] || match[2] || undefined, port };
+  return parsed;
 }
 
 function probeReply(problems: readonly string[]): Reply {
@@ -60,11 +62,13 @@ export async function serveMetrics(
   let queues: Queues | undefined;
   let storeProblem: (() => string | undefined) | undefined;
   let failure: string | undefined;
+  let admissionProblem: (() => string | undefined) | undefined;
 
   const stalled = (): string[] =>
     watches.filter(({ state }) => state === "stalled").map((watch) => describeWatch(watch, Date.now()));
 
   async function answer(path: string | undefined): Promise<Reply> {
+    if (path === "/readyz" && admissionProblem) return probeReply([admissionProblem() ?? []].flat());
     if (failure !== undefined && /^\/(health|live|ready)z$/.test(path ?? "")) return probeReply([failure]);
     if (path === "/healthz") return probeReply(stalled());
     if (path === "/livez") return probeReply(needsRestart({ watches, unsent }) ? stalled() : []);
@@ -106,6 +110,9 @@ export async function serveMetrics(
       phase = "running";
       queues = workerQueues;
       if (queues !== undefined) metrics.expectReconciles();
+    },
+    servesAdmission(problem) {
+      admissionProblem = problem;
     },
     standingBy() {
       watches = [];

@@ -29,19 +29,19 @@ export class Bodies {
   }
 
   /** Reads a request's body, which counts towards the total until the work is done. */
-  async using<T>(request: IncomingMessage, work: (body: Uint8Array) => Promise<T>): Promise<T> {
+  async using<T>(request: IncomingMessage, work: (body: string) => Promise<T>): Promise<T> {
     const { bodyBytes, totalBytes, bodyTimeoutMs } = this.#limits;
     const tooLarge = (): Rejection => new Rejection(413, `A review may have at most ${bodyBytes} bytes.`);
     if (Number(request.headers["content-length"]) > bodyBytes) throw tooLarge();
     let held = 0;
     let timer: NodeJS.Timeout | undefined;
     try {
-      const body = await new Promise<Uint8Array>((resolve, reject) => {
+      const body = await new Promise<string>((resolve, reject) => {
         const chunks: Buffer[] = [];
         let size = 0;
         timer = setTimeout(() => reject(new Rejection(408, "The body came too slowly.")), bodyTimeoutMs);
         request.on("error", () => reject(new Rejection(400, "The body was cut short.")));
-        request.on("end", () => resolve(Buffer.concat(chunks.splice(0))));
+        request.on("end", () => resolve(Buffer.concat(chunks.splice(0)).toString()));
         request.on("data", (chunk: Buffer) => {
           chunks.push(chunk);
           size += chunk.length;

@@ -24,6 +24,8 @@ export interface EndpointOptions extends Pick<ListenerOptions, "host" | "port" |
   readonly source: IdentitySource;
   readonly clientCaFile?: string;
   readonly log: Logger;
+  /** The replica is not ready before this is done. It starts once the port is open. */
+  prepare?(): Promise<void>;
   readonly timing?: Partial<typeof TIMING>;
   /** The configurations whose `caBundle` it keeps, in any number of clusters. */
   readonly targets: readonly BundleTarget[];
@@ -65,6 +67,7 @@ export async function serveEndpoint(options: EndpointOptions): Promise<Endpoint>
 
   async function becomeReady(): Promise<void> {
     const start = clock.monotonic();
+    await options.prepare?.();
     while (!stopping.signal.aborted) {
       const waiting = new Set(waitingFor(timing.settleMs).map(({ target }) => target.cluster));
       const servesSome = keepers.some(({ target }) => !waiting.has(target.cluster));
@@ -145,7 +148,7 @@ export async function serveEndpoint(options: EndpointOptions): Promise<Endpoint>
         if (isReady) await sleep(clock, drainMs);
         await listener.close();
         stopping.abort();
-        await running;
+        await Promise.all([running, ready]);
         await withdrawOwn();
       })();
       return closed;

@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import type { TLSSocket } from "node:tls";
 import { atMost, systemClock } from "../base/clock.ts";
 import { messageOf, ShardloopError } from "../base/errors.ts";
-import type { Logger } from "../engine/index.ts";
+import { type Logger, MAX_REVIEW_BYTES } from "../engine/index.ts";
 import { Bodies, type BodyLimits, Rejection } from "./body.ts";
 import { Connections } from "./connections.ts";
 
@@ -22,11 +22,9 @@ export interface Reply {
 }
 
 export interface Call {
-  readonly body: Uint8Array;
-  /** The query's `timeout`, such as `10s`. */
-  readonly timeout: string | null;
-  /** How long the body took to come. */
-  readonly elapsedMs: number;
+  readonly body: string;
+  /** What is left of the API server's `?timeout=`, if it gave one. */
+  readonly timeoutMs: number | undefined;
 }
 
 export type Responder = (call: Call) => Promise<Reply>;
@@ -37,8 +35,7 @@ export interface Limits extends BodyLimits {
 }
 
 export const LIMITS: Limits = {
-  // An update carries two objects, of up to 3 MiB each.
-  bodyBytes: 8 * 2 ** 20,
+  bodyBytes: MAX_REVIEW_BYTES,
   totalBytes: 48 * 2 ** 20,
   bodyTimeoutMs: 10_000,
   connections: 1024,
@@ -109,9 +106,11 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     if (responder === undefined) throw new Rejection(404, "This replica has no such hook.");
     if (request.method !== "POST") throw new Rejection(405, "POST an AdmissionReview.");
     return bodies.using(request, async (body) => {
-      const timeout = new URLSearchParams(query).get("timeout");
-      const call = { body, timeout, elapsedMs: performance.now() - start };
-      const reply = connections.during(request.socket, () => responder(call));
+      const seconds = /(?:^|&)timeout=([1-9]\d?)s(?:&|$)/.exec(query)?.[1];
+      const timeoutMs = seconds
+        ? Math.max(Number(seconds) * 1000 - (performance.now() - start), 0)
+        : undefined;
+      const reply = connections.during(request.socket, () => responder({ body, timeoutMs }));
       if (reply === undefined) throw new Rejection(429, "Send one review at a time on a connection.");
       return reply;
     });

@@ -13,9 +13,9 @@ import { makeAuthority } from "../kube/certificates.ts";
 
 const host = "127.0.0.1";
 const certificate = await makeCertificate([host]);
-const echo: Responder = async ({ body, timeout }) => ({
+const echo: Responder = async ({ body, timeoutMs }) => ({
   status: 200,
-  body: JSON.stringify({ bytes: body.length, timeout }),
+  body: JSON.stringify({ bytes: body.length, about: timeoutMs && Math.ceil(timeoutMs / 10_000) * 10 }),
 });
 
 async function start(options: Partial<ListenerOptions> = {}, responder = echo) {
@@ -44,7 +44,7 @@ it("answers a hook with the caller's timeout, and nothing else", async () => {
   const { send } = await start();
   expect(await send("{}", { path: "/hook?timeout=10s" })).toEqual({
     status: 200,
-    body: '{"bytes":2,"timeout":"10s"}',
+    body: '{"bytes":2,"about":10}',
   });
   expect((await send("{}", { path: "/other" })).status).toBe(404);
   expect((await send("", { method: "GET" })).status).toBe(405);
@@ -76,7 +76,7 @@ it.each([
 it("limits the large bodies that it holds, takes small ones meanwhile, and finishes reviews as it closes", async () => {
   const held = new EventTarget();
   const { send, listener } = await start({ limits: { totalBytes: 150_000 } }, async (call) => {
-    if (String(call.body).startsWith("hold")) {
+    if (call.body.startsWith("hold")) {
       held.dispatchEvent(new Event("held"));
       await once(held, "go");
     }

@@ -17,11 +17,13 @@ async function examine(flags: CommonFlags & RuntimeFlags): Promise<Diagnosis> {
     process.exitCode = error instanceof UsageError ? EXIT.usage : EXIT.failure;
     return diagnoseBrokenConfig(error);
   }
+  const { runWebhookAddress } = await import("../../runtime/webhook-address.ts");
   const diagnosis = await withProgress("Checking", async () =>
     diagnose({
       configFile: flags.config,
       settings: setup.settings,
       runtime: await chooseRuntime(flags, setup),
+      webhooks: flags.aws ? undefined : runWebhookAddress(setup.config),
       connect: () => connect(flags),
     }),
   );

@@ -44,7 +44,7 @@ export function register(program: Command): void {
     .summary("print the RBAC, or all that `run` needs in a cluster")
     .description(
       "Print what the cluster needs: RBAC for exactly what the enabled handlers declare, read-only for those " +
-        "that observe, the CRDs of your own kinds, and the forwarder's Deployment if forwarder.runIn is cluster. It contacts nothing.",
+        "that observe, the CRDs of your own kinds, the webhook configurations of admission hooks, and the forwarder's Deployment if forwarder.runIn is cluster. It contacts nothing.",
     )
     .addOption(
       new Option("--run", "print a Deployment of `shardloop run`, and all that it needs").conflicts([

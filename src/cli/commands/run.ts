@@ -2,11 +2,12 @@ import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import type { Overrides } from "../../config/settings.ts";
 import { chooseRuntime, type RuntimeFlags } from "../../runtime/index.ts";
+import { type AdmissionFlags, addAdmissionFlags, admissionOptions } from "../admission-flags.ts";
 import { examples, flagsOf, loggerFor, nonEmpty, shutdownSignal } from "../common.ts";
 import { addStoreFlags, connect, loadSetup, watchSelectorOption } from "../target.ts";
 import { withProgress } from "../terminal/output.ts";
 
-interface RunFlags extends RuntimeFlags, Overrides {
+interface RunFlags extends RuntimeFlags, Overrides, AdmissionFlags {
   readonly metricsAddr?: string;
   readonly shard?: readonly string[];
 }
@@ -31,6 +32,7 @@ async function run(command: Command): Promise<void> {
       runtime: await chooseRuntime(flags, setup),
       log,
       metricsAddr: flags.metricsAddr,
+      admission: await admissionOptions(flags, setup, log),
       shards: flags.shard,
       connect: () => connect(flags),
       during: withProgress,
@@ -40,7 +42,7 @@ async function run(command: Command): Promise<void> {
 }
 
 export function register(program: Command): void {
-  addStoreFlags(program.command("run"))
+  const command = addStoreFlags(program.command("run"))
     .summary("run the whole system in this process")
     .description(
       "Watch the cluster and reconcile it, with the queues and the store in this process. " +
@@ -58,7 +60,8 @@ export function register(program: Command): void {
       "--metrics-addr <host:port>",
       "serve /metrics, /healthz, /livez and /readyz (default: off)",
       nonEmpty,
-    )
+    );
+  addAdmissionFlags(command)
     .addHelpText(
       "after",
       examples(
@@ -71,5 +74,5 @@ export function register(program: Command): void {
         ],
       ),
     )
-    .action((_, command) => run(command));
+    .action(() => run(command));
 }

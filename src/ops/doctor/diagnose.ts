@@ -1,6 +1,7 @@
 import { messageOf } from "../../base/errors.ts";
 import type { Settings } from "../../engine/index.ts";
 import type { Cluster } from "../../kube/cluster.ts";
+import type { WebhookAddress } from "../../webhook/hooks.ts";
 import type { RuntimeState } from "../operator.ts";
 import type { Runtime } from "../runtime.ts";
 import { attempt, type Check } from "./checks.ts";
@@ -15,7 +16,13 @@ export interface DiagnoseOptions {
   readonly configFile: string;
   readonly settings: Settings;
   readonly runtime: Pick<Runtime, "check">;
+  /** Of `run`. Without it, admission is not checked. */
+  readonly webhooks?: WebhookAddress;
   connect(): Promise<Cluster>;
+}
+
+function isConnected(checks: readonly Check[]): boolean {
+  return checks.some(({ name, status }) => name === "connection" && status === "ok");
 }
 
 /** What the config holds, then the runtime's own checks. It changes nothing and never rejects. */
@@ -23,6 +30,7 @@ export async function diagnose({
   configFile,
   settings,
   runtime,
+  webhooks,
   connect,
 }: DiagnoseOptions): Promise<Diagnosis> {
   const handlers = settings.handlers.map(({ definition, mode }) => `${definition.name} (${mode})`);
@@ -32,7 +40,14 @@ export async function diagnose({
     status: "ok",
     detail: `${configFile}: ${handlers.join(", ")}; ${shards}`,
   };
-  return { checks: [config, ...(await runtime.check(connect))] };
+  const checks = [config, ...(await runtime.check(connect))];
+  if (webhooks === undefined || !isConnected(checks)) return { checks };
+  const admission = await attempt("admission", async () => {
+    const { checkAdmission } = await import("./admission.ts");
+    const cluster = await connect();
+    return checkAdmission(settings, webhooks, cluster).finally(() => cluster.close());
+  });
+  return { checks: [...checks, ...admission] };
 }
 
 /** Nothing else can be checked without a config. */
@@ -55,9 +70,8 @@ export async function checkFromHere(
   const checks = await attempt("kubeconfig", async () => {
     const cluster = await connect();
     const found = await checkCluster({ settings, cluster, store: state?.store });
-    const isConnected = found.some(({ name, status }) => name === "connection" && status === "ok");
     // Not in checkCluster, which would bring the CRD generator into the functions' bundles.
-    return isConnected ? [...found, ...(await checkCrds(settings, cluster))] : found;
+    return isConnected(found) ? [...found, ...(await checkCrds(settings, cluster))] : found;
   });
   await state?.close();
   return [...opening, ...checks];

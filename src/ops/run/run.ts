@@ -2,14 +2,18 @@ import { onAbort, whenAborted } from "../../base/abort.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Logger, Settings } from "../../engine/index.ts";
 import type { KubeconfigCluster } from "../../kube/auth/kubeconfig.ts";
+import type { MetricsServer } from "../../telemetry/server.ts";
 import { requireAccess } from "../doctor/preflight.ts";
-import type { Runtime } from "../runtime.ts";
+import type { RunningEngine, Runtime } from "../runtime.ts";
+import type { AdmissionOptions } from "./admission.ts";
 
 export interface RunOptions {
   readonly settings: Settings;
   readonly runtime: Pick<Runtime, "start" | "logFields">;
   readonly log: Logger;
   readonly metricsAddr?: string;
+  /** Only for a config that has hooks. */
+  readonly admission?: AdmissionOptions;
   /** Default: all. */
   readonly shards?: readonly string[];
   connect(): Promise<KubeconfigCluster>;
@@ -22,20 +26,18 @@ export interface RunResult {
   readonly started: boolean;
 }
 
-/** Runs the engine until the signal, and lets the reconciles under way finish. */
-export async function runEngine(options: RunOptions, stop: AbortSignal): Promise<RunResult> {
-  const { settings, runtime, log, metricsAddr, shards, connect, during } = options;
-  const metrics =
-    metricsAddr === undefined
-      ? undefined
-      : await (await import("../../telemetry/server.ts")).serveMetrics(metricsAddr, settings);
-  const cluster = await connect();
+async function reconcileUntil(
+  stop: AbortSignal,
+  options: RunOptions & { readonly cluster: KubeconfigCluster; readonly metrics?: MetricsServer },
+  onStart: (engine: RunningEngine) => void,
+): Promise<void> {
+  const { settings, runtime, log, metrics, shards, cluster, during } = options;
   await during(`Connecting to ${cluster.server}`, () => requireAccess(settings, cluster, stop)).catch(
     (error) => {
       if (!stop.aborted) throw error;
     },
   );
-  if (stop.aborted) return { started: false };
+  if (stop.aborted) return;
 
   const engine = await runtime.start({
     cluster,
@@ -44,6 +46,7 @@ export async function runEngine(options: RunOptions, stop: AbortSignal): Promise
     shards,
     onStandby: metrics?.standingBy,
   });
+  onStart(engine);
   log.info(
     {
       server: cluster.server,
@@ -78,7 +81,29 @@ export async function runEngine(options: RunOptions, stop: AbortSignal): Promise
   log.info({}, "finishing the reconciles under way; signal again to stop at once");
   metrics?.stopping();
   await engine.stop();
+}
+
+/** Runs the engine until the signal, and lets the reconciles under way finish. */
+export async function runEngine(options: RunOptions, stop: AbortSignal): Promise<RunResult> {
+  const { settings, log, metricsAddr, admission, connect } = options;
+  const metrics =
+    metricsAddr === undefined
+      ? undefined
+      : await (await import("../../telemetry/server.ts")).serveMetrics(metricsAddr, settings);
+  const cluster = await connect();
+  let started = false;
+  const reconcile = (until: AbortSignal, onStart?: (engine: RunningEngine) => void): Promise<void> =>
+    reconcileUntil(until, { ...options, cluster, metrics }, (engine) => {
+      started = true;
+      onStart?.(engine);
+    });
+  if (admission === undefined) await reconcile(stop);
+  else {
+    const { runWithAdmission } = await import("./admission.ts");
+    const observer = metrics?.observer ?? {};
+    await runWithAdmission(admission, { settings, cluster, log, observer, metrics, reconcile }, stop);
+  }
   await Promise.all([cluster.close(), metrics?.close()]);
-  log.info({}, "stopped");
-  return { started: true };
+  if (started) log.info({}, "stopped");
+  return { started };
 }

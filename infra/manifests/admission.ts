@@ -1,0 +1,85 @@
+import { UsageError } from "../../src/base/errors.ts";
+import type { Labels, Manifest } from "../../src/kube/objects.ts";
+import { DRAIN_MS, runWebhookAddress } from "../../src/runtime/webhook-address.ts";
+import { SERVICE_PORT, webhookConfigurations } from "../../src/webhook/hooks.ts";
+import type { Installation } from "../installation.ts";
+import { METRICS_PORT } from "./pod.ts";
+import type { Account } from "./rbac.ts";
+
+const PORT = 9443;
+const DIRECTORY = "/var/run/secrets/shardloop";
+
+/** What serving admission adds to the Deployment of `run`. */
+export interface Serving {
+  readonly args: readonly string[];
+  readonly ports: readonly object[];
+  readonly mounts: readonly object[];
+  readonly volumes: readonly object[];
+  readonly manifests: readonly Manifest[];
+  readonly shutdownSeconds: number;
+}
+
+function networkPolicy(metadata: Account, matchLabels: Labels, cidrs: readonly string[]): Manifest {
+  const ingress = [
+    { ports: [{ port: PORT, protocol: "TCP" }], from: cidrs.map((cidr) => ({ ipBlock: { cidr } })) },
+    // A policy closes every port that it does not name.
+    { ports: [{ port: METRICS_PORT, protocol: "TCP" }] },
+  ];
+  const spec = { podSelector: { matchLabels }, policyTypes: ["Ingress"], ingress };
+  return { apiVersion: "networking.k8s.io/v1", kind: "NetworkPolicy", metadata, spec };
+}
+
+/** Undefined if no handler has a hook. */
+export function servingFor(
+  { config, settings, path }: Installation,
+  matchLabels: Labels,
+): Serving | undefined {
+  if (settings.admission === undefined) return undefined;
+  const { certificateSecret, clientCertificates, allowFrom, keepCaBundle, url } = config.admission;
+  if (!keepCaBundle && certificateSecret === undefined && url === undefined) {
+    throw new UsageError(
+      "ADMISSION_UNTRUSTED",
+      `${path}: admission.keepCaBundle is false, so the API server would never trust a certificate that the pods make. Set admission.certificateSecret.`,
+    );
+  }
+  const { service: metadata } = runWebhookAddress(config);
+  const args = [`--admission-addr=:${PORT}`];
+  const volumes: { name: string; secret?: object; configMap?: object }[] = [];
+  if (certificateSecret !== undefined) {
+    args.push(`--admission-cert-dir=${DIRECTORY}/admission`);
+    volumes.push({ name: "admission", secret: { secretName: certificateSecret } });
+  }
+  if (clientCertificates !== undefined) {
+    args.push(`--admission-client-ca=${DIRECTORY}/admission-clients/ca.crt`);
+    // Kubernetes would expand $(NAME) in an argument.
+    for (const name of clientCertificates.names)
+      args.push(`--admission-client-name=${name.replaceAll("$", "$$$$")}`);
+    volumes.push({ name: "admission-clients", configMap: { name: clientCertificates.caConfigMap } });
+  }
+  const ports = [{ name: "admission", port: SERVICE_PORT, targetPort: "admission" }];
+  return {
+    args,
+    ports: [{ name: "admission", containerPort: PORT }],
+    mounts: volumes.map(({ name }) => ({ name, mountPath: `${DIRECTORY}/${name}`, readOnly: true })),
+    volumes,
+    manifests: [
+      { apiVersion: "v1", kind: "Service", metadata, spec: { selector: matchLabels, ports } },
+      ...(allowFrom === undefined ? [] : [networkPolicy(metadata, matchLabels, allowFrom)]),
+    ],
+    shutdownSeconds:
+      DRAIN_MS / 1000 + Math.max(...settings.admission.hooks.map((hook) => hook.timeoutSeconds)),
+  };
+}
+
+/** The webhook configurations of `run`, if it is in these manifests or the config says where it is. */
+export function hookManifests(
+  { config, settings }: Installation,
+  hasRun: boolean,
+  warn?: (message: string) => void,
+): Manifest[] {
+  if (settings.admission === undefined) return [];
+  if (hasRun || settings.admission.url !== undefined)
+    return webhookConfigurations(settings, runWebhookAddress(config));
+  warn?.("No webhook configuration is printed, so no hook will be called. Add --run, or set admission.url.");
+  return [];
+}

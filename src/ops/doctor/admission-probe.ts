@@ -1,0 +1,59 @@
+import type { X509Certificate } from "node:crypto";
+import { once } from "node:events";
+import type { IncomingMessage } from "node:http";
+import { get } from "node:https";
+import type { TLSSocket } from "node:tls";
+import { isRecord } from "../../base/json.ts";
+import type { Cluster } from "../../kube/cluster.ts";
+import { certificatesIn } from "../../webhook/ca-bundle.ts";
+import type { ServiceAddress } from "../../webhook/configurations.ts";
+import { HEALTH_PATH } from "../../webhook/listener.ts";
+
+const TIMEOUT_MS = 5000;
+
+/** What one replica answered. */
+export interface Served {
+  readonly chain: readonly X509Certificate[];
+  /** Whether this machine's own authorities vouch for it. */
+  readonly isPublic: boolean;
+}
+
+/** From this machine, and with no credentials. */
+export async function probeUrl(base: string): Promise<Served> {
+  // A stale certificate is what it looks for, so the caller does the checking.
+  const options = { rejectUnauthorized: false, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) };
+  const request = get(base + HEALTH_PATH, options).on("error", () => {});
+  try {
+    const [response] = (await once(request, "response")) as [IncomingMessage];
+    if (response.statusCode !== 200) throw new Error(`it answered ${response.statusCode}`);
+    const socket = response.socket as TLSSocket;
+    const chain: X509Certificate[] = [];
+    for (let one = socket.getPeerX509Certificate(); one && chain.length < 10; one = one.issuerCertificate)
+      chain.push(one);
+    return { chain, isPublic: socket.authorized };
+  } finally {
+    request.destroy();
+  }
+}
+
+/** Through the API server, so from where reviews come. Undefined if this user may not. */
+export async function probeService(cluster: Cluster, service: ServiceAddress): Promise<Served | undefined> {
+  const { status, body } = await cluster.proxy({
+    namespace: service.namespace,
+    service: `https:${service.name}:${service.port ?? 443}`,
+    path: HEALTH_PATH,
+    maxBytes: 65_536,
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  });
+  if (status === 403) return undefined;
+  let reply: unknown;
+  try {
+    reply = JSON.parse(body);
+  } catch {
+    // Something other than shardloop answered.
+  }
+  const { certificate, message } = isRecord(reply) ? reply : {};
+  if (status === 200 && typeof certificate === "string")
+    return { chain: certificatesIn(certificate), isPublic: false };
+  throw new Error(typeof message === "string" ? message.slice(0, 200) : `it answered ${status}`);
+}
