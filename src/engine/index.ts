@@ -10,6 +10,9 @@ export type { CheckedAction, CheckedWrite } from "./decide/actions.ts";
 export { APPLIED_ANNOTATION } from "./decide/children.ts";
 export { type Address, type Engine, newRequest } from "./engine.ts";
 export { classifyError, StoreError } from "./errors.ts";
+export { resyncCluster } from "./fleet/catch-up.ts";
+export { Fleet, type FleetEngineParts, type ServedCluster } from "./fleet/fleet.ts";
+export { FleetWorker } from "./fleet/fleet-worker.ts";
 export { type ClusterHealth, readHealth } from "./fleet/health.ts";
 export {
   type Discover,
@@ -19,7 +22,9 @@ export {
   readDiscovered,
 } from "./fleet/inventory.ts";
 export { type Connector, type FleetParts, listMembers, type Member, settingsFor } from "./fleet/members.ts";
+export { deliverToFleet, type FleetEventDelivery, oweOutsideEvents } from "./fleet/outside-events.ts";
 export { fleetStoreOf } from "./fleet/store-view.ts";
+export { keepCatchingUp, superviseFleet } from "./fleet/supervise.ts";
 export { Forwarder, type ForwarderOptions } from "./forwarder/forwarder.ts";
 export { type LogFields, type Logger, silentLogger } from "./logger.ts";
 export type {

@@ -3,6 +3,7 @@ import type { Operation } from "../api/admission.ts";
 import type { HookType } from "./admission/hook.ts";
 import type { CheckedAction } from "./decide/actions.ts";
 import type { Decision } from "./decide/decide.ts";
+import type { ClusterHealth } from "./fleet/health.ts";
 import type { Outcome } from "./outcomes.ts";
 import type { ReviewOutcome } from "./records/reviews.ts";
 import type { Mode } from "./settings.ts";
@@ -124,4 +125,10 @@ export interface Observer {
   ): void;
   reviewed?(report: ReviewReport): void;
   resynced?(report: ResyncReport): void;
+  /** In a fleet: the observer for one cluster's engine. Only that hears the three below. Default: this one. */
+  forCluster?(name: string): Observer;
+  clusterChecked?(health: ClusterHealth | undefined): void;
+  /** Its last report no longer stands. */
+  forwarderStopped?(): void;
+  clusterRemoved?(): void;
 }

@@ -1,5 +1,5 @@
 import type { Config } from "../config/schema.ts";
-import type { Engine, LogFields, Queues, Settings } from "../engine/index.ts";
+import type { Connector, Discover, Engine, Fleet, LogFields, Queues, Settings } from "../engine/index.ts";
 import type { Cluster } from "../kube/cluster.ts";
 import type { Check } from "./doctor/checks.ts";
 import type { RuntimeState } from "./operator.ts";
@@ -18,6 +18,16 @@ export interface StartParts extends Pick<Engine, "cluster" | "log" | "observer">
   readonly onStandby?: () => void;
 }
 
+/** How a fleet's clusters are reached and, if the config says so, found. */
+export interface FleetAccess {
+  readonly connect: Connector;
+  readonly discover?: Discover;
+}
+
+export interface RunningFleet extends RunningEngine {
+  readonly fleet: Fleet;
+}
+
 /** All that a command may know of where an installation lives. Each folder of src/runtime implements it. */
 export interface Runtime {
   readonly name: string;
@@ -25,6 +35,8 @@ export interface Runtime {
   open(options?: { readonly create?: boolean }): Promise<RuntimeState | undefined>;
   /** Runs the engine in this process. If it cannot, it rejects and leaves nothing running. */
   start(parts: StartParts): Promise<RunningEngine>;
+  /** The same for a config with `clusters`. Absent if the runtime runs no engine in this process. */
+  startFleet?(parts: Omit<StartParts, "cluster"> & FleetAccess): Promise<RunningFleet>;
   /** What `doctor` checks after the config. `connect` uses the caller's kubeconfig. It never rejects. */
   check(connect: () => Promise<Cluster>): Promise<Check[]>;
   /** For `doctor --smoke`, when a shard is silent: what keeps requests from its worker, if the runtime can tell. */
@@ -52,7 +64,7 @@ export interface RunningEngine {
   readonly storeLost?: AbortSignal;
   /** Why the store cannot be used just now, if it cannot. Work resumes by itself. */
   readonly storeProblem?: () => string | undefined;
-  /** What admission shares with the workers. */
+  /** What admission shares with the workers. In a fleet, the whole store. */
   readonly engine?: Pick<Engine, "store" | "clock">;
   /** Usable until `stop`. */
   readonly queues: Queues;

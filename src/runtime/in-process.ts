@@ -22,6 +22,10 @@ export const REDELIVERY_BACKOFF = { firstMs: 200, maxMs: 30_000 };
 /** What a runtime gives to have the engine run in this process. Its queues already feed the workers. */
 export interface InProcessHost {
   readonly forwarder: ForwarderOptions;
+  /** While this says no, resync skips its runs. */
+  mayResync?(): boolean;
+  /** Starts a chore for one cluster, which lasts until the signal. */
+  beside?(engine: Engine, signal: AbortSignal): void;
   /** Removes the store's expired records. */
   discardExpired(): Promise<unknown>;
   /** Gives the workers nothing new. */
@@ -33,10 +37,25 @@ export interface InProcessHost {
 /** Once `draining` aborts, a delivery that still waits for the rate limit is left unstarted. */
 export type Consumer = (delivery: Delivery, draining?: AbortSignal) => Promise<DeliveryOutcome>;
 
+export type Running = Pick<RunningEngine, "ready" | "done" | "stop">;
+
+/** What a runtime runs on its store and queues: one cluster's engine, or a fleet. */
+export interface Service {
+  /** Before any request is delivered. */
+  prepare(): Promise<unknown>;
+  /** Whether it has this cluster of a fleet. */
+  serves(cluster: string): boolean;
+  consumerFor(shard: string): Consumer;
+  run(host: InProcessHost): Running;
+}
+
+export function consumerOf(worker: Pick<Worker, "handleBatch">): Consumer {
+  return async (delivery, signal) => (await worker.handleBatch([delivery], { signal }))[0] ?? "retry";
+}
+
 /** One shard's worker, for a queue that delivers one request at a time. */
 export function workerFor(engine: Engine, shard: string): Consumer {
-  const worker = new Worker(engine, shard);
-  return async (delivery, signal) => (await worker.handleBatch([delivery], { signal }))[0] ?? "retry";
+  return consumerOf(new Worker(engine, shard));
 }
 
 function resyncIntervalMs({ settings }: Engine): number {
@@ -67,6 +86,7 @@ async function keepResyncing(engine: Engine, host: InProcessHost, signal: AbortS
   const intervalMs = resyncIntervalMs(engine);
   let discardedAt = Number.NEGATIVE_INFINITY;
   for (await sleep(clock, intervalMs, signal); !signal.aborted; await sleep(clock, intervalMs, signal)) {
+    if (host.mayResync?.() === false) continue;
     try {
       const othersUntil = isAlone(host) ? undefined : await otherConfigUntil(engine);
       await resync(engine, { intervalMs, signal, othersUntil });

@@ -1,5 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type {
+  ClusterHealth,
   ForwarderReport,
   Observer,
   Queues,
@@ -23,15 +24,21 @@ function resultOf({ outcome, requeued }: ReconcileReport): string {
   return requeued ? "requeue_after" : "success";
 }
 
-function instruments(registry: Registry) {
+function instruments(registry: Registry, isFleet: boolean) {
   const registers = [registry];
-  const counter = (name: string, help: string, labelNames = WORKER): Counter =>
-    new Counter({ name, help, labelNames, registers });
-  const gauge = (name: string, help: string, labelNames: string[] = []): Gauge =>
-    new Gauge({ name, help, labelNames, registers });
+  const cluster = isFleet ? ["cluster"] : [];
+  const counter = (name: string, help: string, labels = WORKER): Counter =>
+    new Counter({ name, help, labelNames: [...cluster, ...labels], registers });
+  const gauge = (name: string, help: string, labels: string[] = []): Gauge =>
+    new Gauge({ name, help, labelNames: [...cluster, ...labels], registers });
   const seconds = (name: string, help: string): Histogram =>
-    new Histogram({ name, help, labelNames: WORKER, buckets: SECONDS, registers });
+    new Histogram({ name, help, labelNames: [...cluster, ...WORKER], buckets: SECONDS, registers });
   return {
+    registry,
+    objectGauges: new ObjectGauges(registry, cluster),
+    up: isFleet
+      ? gauge("shardloop_cluster_up", "1 while the cluster answers, and 0 while it is down.")
+      : undefined,
     // These mean what they mean in controller-runtime, so its dashboards and alerts work.
     total: counter("controller_runtime_reconcile_total", "Reconciles, by result.", [...WORKER, "result"]),
     errors: counter("controller_runtime_reconcile_errors_total", "Reconciles that failed."),
@@ -68,17 +75,44 @@ function instruments(registry: Registry) {
   };
 }
 
+export type MetricsSettings = Pick<Settings, "handlers" | "shards" | "admission" | "fleet">;
+
 /** Turns what the engine reports into Prometheus metrics. */
 export class Metrics implements Observer {
-  readonly registry = new Registry();
-  readonly #metrics = instruments(this.registry);
-  readonly #objectGauges = new ObjectGauges(this.registry);
-  readonly #settings: Pick<Settings, "handlers" | "shards">;
+  readonly #metrics: ReturnType<typeof instruments>;
+  readonly #settings: MetricsSettings;
   readonly #admission: AdmissionMetrics | undefined;
+  /** In a fleet, the label that tells this cluster's series from the others. */
+  readonly #own: { readonly cluster?: string };
+  readonly #watchSeries: { labels: Record<string, string>; state: string }[] = [];
 
-  constructor(settings: Pick<Settings, "handlers" | "shards" | "admission">) {
+  /** `within` makes it one cluster's part of a fleet's metrics. */
+  constructor(settings: MetricsSettings, within?: { readonly fleet: Metrics; readonly cluster: string }) {
     this.#settings = settings;
-    this.#admission = settings.admission && new AdmissionMetrics(this.registry, settings.admission.hooks);
+    this.#own = within ? { cluster: within.cluster } : {};
+    this.#metrics = within
+      ? within.fleet.#metrics
+      : instruments(new Registry(), settings.fleet !== undefined);
+    this.#admission = within
+      ? within.fleet.#admission
+      : settings.admission && new AdmissionMetrics(this.registry, settings.admission.hooks);
+  }
+
+  get registry(): Registry {
+    return this.#metrics.registry;
+  }
+
+  clusterChecked(health: ClusterHealth | undefined): void {
+    this.#metrics.up?.set(this.#own, Number(health !== undefined && health.state !== "down"));
+  }
+
+  /** Its counters stay, and no gauge goes on describing it. */
+  clusterRemoved(): void {
+    const { up, unsharded, overlapping, unsent, failing, overBudget, objects, objectGauges } = this.#metrics;
+    for (const gauge of [up, unsharded, overlapping, unsent, failing, overBudget]) gauge?.remove(this.#own);
+    for (const { name } of this.#settings.shards) objects.remove({ ...this.#own, shard: name });
+    objectGauges.forget(this.#own.cluster);
+    this.forgetWatches();
   }
 
   /** For a process with workers. A counter that first appears at 1 shows no increase, so each starts at 0. */
@@ -86,7 +120,7 @@ export class Metrics implements Observer {
     const { total, errors, terminal, timeouts, repairs, active, limit } = this.#metrics;
     for (const { definition } of this.#settings.handlers) {
       for (const shard of this.#settings.shards) {
-        const labels = { controller: definition.name, shard: shard.name };
+        const labels = { ...this.#own, controller: definition.name, shard: shard.name };
         for (const result of ["success", "error", "requeue_after"]) total.inc({ ...labels, result }, 0);
         for (const metric of [errors, terminal, timeouts, repairs, active]) metric.inc(labels, 0);
         limit.set(labels, shard.concurrency);
@@ -103,13 +137,13 @@ export class Metrics implements Observer {
   }
 
   reconcileStarted(controller: string, shard: string): void {
-    this.#metrics.active.inc({ controller, shard });
+    this.#metrics.active.inc({ ...this.#own, controller, shard });
   }
 
   reconciled(report: ReconcileReport): void {
     const { handler, shard, outcome, causes, requestedAt, startedAt, durationMs, writes } = report;
     const metrics = this.#metrics;
-    const labels = { controller: handler, shard };
+    const labels = { ...this.#own, controller: handler, shard };
     const result = resultOf(report);
 
     metrics.active.dec(labels);
@@ -119,7 +153,7 @@ export class Metrics implements Observer {
     if (result === "error") metrics.errors.inc(labels);
     if (outcome === "terminal") metrics.terminal.inc(labels);
     if (report.timedOut) metrics.timeouts.inc(labels);
-    this.#objectGauges.update(report);
+    metrics.objectGauges.update(report, this.#own.cluster);
 
     if (writes.length === 0) return;
     for (const verb of writes) metrics.writes.inc({ ...labels, verb });
@@ -137,17 +171,18 @@ export class Metrics implements Observer {
     const metrics = this.#metrics;
     for (const { name } of this.#settings.shards) {
       metrics.objects.set(
-        { shard: name },
+        { ...this.#own, shard: name },
         Object.hasOwn(objectsByShard, name) ? (objectsByShard[name] ?? 0) : 0,
       );
     }
-    metrics.unsharded.set(unsharded.count);
-    metrics.overlapping.set(overlapping.count);
-    metrics.unsent.set(unsent);
+    metrics.unsharded.set(this.#own, unsharded.count);
+    metrics.overlapping.set(this.#own, overlapping.count);
+    metrics.unsent.set(this.#own, unsent);
     this.forgetWatches();
     for (const { handler, resource, namespace = "", state, lastContactAt } of watches) {
-      const labels = { controller: handler, resource, namespace };
+      const labels = { ...this.#own, controller: handler, resource, namespace };
       for (const incidents of Object.values(metrics.watchIncidents)) incidents.inc(labels, 0);
+      this.#watchSeries.push({ labels, state });
       metrics.watchState.set({ ...labels, state }, 1);
       if (lastContactAt !== undefined) metrics.watchContact.set(labels, lastContactAt / 1000);
     }
@@ -157,18 +192,20 @@ export class Metrics implements Observer {
     { handler, resource, namespace = "" }: Pick<WatchHealth, "handler" | "resource" | "namespace">,
     incident: WatchIncident,
   ): void {
-    this.#metrics.watchIncidents[incident].inc({ controller: handler, resource, namespace });
+    this.#metrics.watchIncidents[incident].inc({ ...this.#own, controller: handler, resource, namespace });
   }
 
   forgetWatches(): void {
-    this.#metrics.watchState.reset();
-    this.#metrics.watchContact.reset();
+    for (const { labels, state } of this.#watchSeries.splice(0)) {
+      this.#metrics.watchState.remove({ ...labels, state });
+      this.#metrics.watchContact.remove(labels);
+    }
   }
 
   resynced({ requested, failing, overBudget, failedLists = [] }: ResyncReport): void {
-    this.#metrics.resyncFailures.inc(failedLists.length);
-    this.#metrics.resyncRequests.inc(requested);
-    this.#metrics.failing.set(failing);
-    this.#metrics.overBudget.set(overBudget);
+    this.#metrics.resyncFailures.inc(this.#own, failedLists.length);
+    this.#metrics.resyncRequests.inc(this.#own, requested);
+    this.#metrics.failing.set(this.#own, failing);
+    this.#metrics.overBudget.set(this.#own, overBudget);
   }
 }

@@ -7,23 +7,30 @@ import { traitsOf } from "../engine/index.ts";
 export class ObjectGauges {
   readonly #registry: Registry;
   readonly #families = new Map<string, Gauge>();
-  readonly #namesByObject = new Map<string, readonly string[]>();
+  readonly #moreLabels: readonly string[];
+  readonly #byObject = new Map<string, { labels: Record<string, string>; names: readonly string[] }>();
 
-  constructor(registry: Registry) {
+  constructor(registry: Registry, moreLabels: readonly string[] = []) {
     this.#registry = registry;
+    this.#moreLabels = moreLabels;
   }
 
-  update({ handler, object, outcome, gauges }: ReconcileReport): void {
+  forget(cluster: string | undefined): void {
+    for (const [key, { labels }] of this.#byObject) if (labels.cluster === cluster) this.#remove(key);
+  }
+
+  update({ handler, object, outcome, gauges }: ReconcileReport, cluster?: string): void {
     const { left } = traitsOf(outcome);
     if (!left && gauges === undefined) return;
-    const key = `${handler} ${objectId(object)}`;
+    const key = `${cluster ?? ""} ${handler} ${objectId(object)}`;
     const labels = {
+      ...(cluster !== undefined && { cluster }),
       controller: handler,
       kind: object.kind,
       namespace: object.namespace ?? "",
       name: object.name,
     };
-    for (const name of this.#namesByObject.get(key) ?? []) this.#family(name).remove(labels);
+    this.#remove(key);
 
     // One name that Prometheus refuses would spoil the whole scrape.
     const figures = Object.entries(left ? {} : (gauges ?? {})).filter(
@@ -31,8 +38,13 @@ export class ObjectGauges {
     );
     for (const [name, value] of figures) this.#family(name).set(labels, value);
     const names = figures.map(([name]) => name);
-    if (names.length === 0) this.#namesByObject.delete(key);
-    else this.#namesByObject.set(key, names);
+    if (names.length > 0) this.#byObject.set(key, { labels, names });
+  }
+
+  #remove(key: string): void {
+    const { labels = {}, names = [] } = this.#byObject.get(key) ?? {};
+    for (const name of names) this.#family(name).remove(labels);
+    this.#byObject.delete(key);
   }
 
   #family(name: string): Gauge {
@@ -41,7 +53,7 @@ export class ObjectGauges {
       new Gauge({
         name: `shardloop_object_${name}`,
         help: `The handler's figure ${name}, from the object's last reconcile.`,
-        labelNames: ["controller", "kind", "namespace", "name"],
+        labelNames: [...this.#moreLabels, "controller", "kind", "namespace", "name"],
         registers: [this.#registry],
       });
     this.#families.set(name, family);

@@ -5,8 +5,9 @@ import { collectDefaultMetrics } from "prom-client";
 import { toAddress } from "../base/address.ts";
 import { messageOf, ShardloopError, UsageError } from "../base/errors.ts";
 import { printable } from "../base/printable.ts";
-import type { Observer, Queues, Settings, WatchHealth } from "../engine/index.ts";
-import { Metrics } from "./metrics.ts";
+import type { ClusterHealth, Observer, Queues, WatchHealth } from "../engine/index.ts";
+import { describeOutage } from "./cluster-health.ts";
+import { Metrics, type MetricsSettings } from "./metrics.ts";
 import { describeWatch, needsRestart } from "./watch-health.ts";
 
 export interface MetricsServer {
@@ -32,6 +33,40 @@ interface Reply {
   readonly type?: string;
 }
 
+/** What the probes know of the installation, or of one cluster of a fleet. */
+interface Seen {
+  readonly metrics: Metrics;
+  watches: readonly WatchHealth[];
+  unsent: number;
+  health?: ClusterHealth;
+}
+
+function stalled({ watches }: Seen): string[] {
+  return watches.filter(({ state }) => state === "stalled").map((watch) => describeWatch(watch, Date.now()));
+}
+
+function forgetWatches(seen: Seen): void {
+  seen.watches = [];
+  seen.metrics.forgetWatches();
+}
+
+function observerOf(seen: Seen): Observer {
+  const { metrics } = seen;
+  return {
+    reconcileStarted: (handler, shard) => metrics.reconcileStarted(handler, shard),
+    reconciled: (report) => metrics.reconciled(report),
+    reviewed: (report) => metrics.reviewed(report),
+    watchTroubled: (watch, incident) => metrics.watchTroubled(watch, incident),
+    resynced: (report) => metrics.resynced(report),
+    forwarderReported(report) {
+      seen.watches = report.watches;
+      seen.unsent = report.unsent;
+      metrics.forwarderReported(report);
+    },
+    forwarderStopped: () => forgetWatches(seen),
+  };
+}
+
 export function parseAddress(address: string): { host: string | undefined; port: number } {
   const parsed = toAddress(address);
   if (parsed === undefined) {
@@ -49,29 +84,53 @@ function probeReply(problems: readonly string[]): Reply {
 }
 
 /** Serves /metrics, /healthz, /livez and /readyz. */
-export async function serveMetrics(
-  address: string,
-  settings: Pick<Settings, "handlers" | "shards" | "admission">,
-): Promise<MetricsServer> {
+export async function serveMetrics(address: string, settings: MetricsSettings): Promise<MetricsServer> {
   const { host, port } = parseAddress(address);
   const metrics = new Metrics(settings);
   collectDefaultMetrics({ register: metrics.registry });
   let phase: "starting" | "running" | "stopping" = "starting";
-  let watches: readonly WatchHealth[] = [];
-  let unsent = 0;
+  const whole: Seen = { metrics, watches: [], unsent: 0 };
+  const clusters = new Map<string, Seen>();
   let queues: Queues | undefined;
   let storeProblem: (() => string | undefined) | undefined;
   let failure: string | undefined;
   let admissionProblem: (() => string | undefined) | undefined;
 
-  const stalled = (): string[] =>
-    watches.filter(({ state }) => state === "stalled").map((watch) => describeWatch(watch, Date.now()));
+  /** Without a fleet, and with one whose clusters all answer, these are the stalled watches. */
+  const unhealthy = (): string[] => [
+    ...stalled(whole),
+    ...[...clusters].flatMap(
+      ([name, seen]) =>
+        describeOutage(name, seen.health, Date.now()) ??
+        stalled(seen).map((watch) => `in the cluster ${name}, ${watch}`),
+    ),
+  ];
+
+  function forCluster(cluster: string): Observer {
+    const own = new Metrics(settings, { fleet: metrics, cluster });
+    const seen: Seen = { metrics: own, watches: [], unsent: 0 };
+    clusters.set(cluster, seen);
+    own.clusterChecked(undefined);
+    own.expectReconciles();
+    return {
+      ...observerOf(seen),
+      clusterChecked(health) {
+        seen.health = health;
+        own.clusterChecked(health);
+      },
+      clusterRemoved() {
+        clusters.delete(cluster);
+        own.clusterRemoved();
+      },
+    };
+  }
 
   async function answer(path: string | undefined): Promise<Reply> {
     if (path === "/readyz" && admissionProblem) return probeReply([admissionProblem() ?? []].flat());
     if (failure !== undefined && /^\/(health|live|ready)z$/.test(path ?? "")) return probeReply([failure]);
-    if (path === "/healthz") return probeReply(stalled());
-    if (path === "/livez") return probeReply(needsRestart({ watches, unsent }) ? stalled() : []);
+    if (path === "/healthz") return probeReply(unhealthy());
+    // A fleet connects afresh to a cluster that is down, which is all that a restart would do for it.
+    if (path === "/livez") return probeReply(needsRestart(whole) ? stalled(whole) : []);
     const unready = phase === "running" ? storeProblem?.() : phase;
     if (path === "/readyz") return probeReply(unready === undefined ? [] : [unready]);
     if (path !== "/metrics") return { status: 404, body: "Try /metrics, /healthz, /livez or /readyz.\n" };
@@ -94,30 +153,17 @@ export async function serveMetrics(
 
   return {
     url: `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`,
-    observer: {
-      reconcileStarted: (handler, shard) => metrics.reconcileStarted(handler, shard),
-      reconciled: (report) => metrics.reconciled(report),
-      reviewed: (report) => metrics.reviewed(report),
-      watchTroubled: (watch, incident) => metrics.watchTroubled(watch, incident),
-      resynced: (report) => metrics.resynced(report),
-      forwarderReported(report) {
-        ({ watches, unsent } = report);
-        metrics.forwarderReported(report);
-      },
-    },
+    observer: { ...observerOf(whole), forCluster },
     started(workerQueues, problem) {
       storeProblem = problem;
       phase = "running";
       queues = workerQueues;
-      if (queues !== undefined) metrics.expectReconciles();
+      if (queues !== undefined && settings.fleet === undefined) metrics.expectReconciles();
     },
     servesAdmission(problem) {
       admissionProblem = problem;
     },
-    standingBy() {
-      watches = [];
-      metrics.forgetWatches();
-    },
+    standingBy: () => forgetWatches(whole),
     failed(reason) {
       failure = reason;
       queues = undefined;

@@ -1,10 +1,11 @@
 import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import type { Overrides } from "../../config/settings.ts";
+import { connectorFor } from "../../runtime/connect.ts";
 import { chooseRuntime, type RuntimeFlags } from "../../runtime/index.ts";
 import { type AdmissionFlags, addAdmissionFlags, admissionOptions } from "../admission-flags.ts";
 import { examples, flagsOf, loggerFor, nonEmpty, shutdownSignal } from "../common.ts";
-import { addStoreFlags, connect, loadSetup, watchSelectorOption } from "../target.ts";
+import { addStoreFlags, loadSetup, watchSelectorOption } from "../target.ts";
 import { withProgress } from "../terminal/output.ts";
 
 interface RunFlags extends RuntimeFlags, Overrides, AdmissionFlags {
@@ -34,7 +35,7 @@ async function run(command: Command): Promise<void> {
       metricsAddr: flags.metricsAddr,
       admission: await admissionOptions(flags, setup, log),
       shards: flags.shard,
-      connect: () => connect(flags),
+      connect: connectorFor(flags, setup),
       during: withProgress,
     },
     stop,

@@ -47,6 +47,12 @@ export interface Member<C extends Cluster = Cluster, S extends Store | undefined
   connect(options?: ConnectOptions): Promise<C>;
 }
 
+export interface ListedMember<C extends Cluster = Cluster, S extends Store | undefined = Store>
+  extends Member<C, S> {
+  readonly entry: ClusterEntry;
+  identify(uid: string, server: string, mayWrite: boolean): Promise<void>;
+}
+
 export interface FleetParts<C extends Cluster = Cluster, S extends Store | undefined = Store> {
   /** The installation's settings, and its whole store. */
   readonly settings: Settings;
@@ -129,7 +135,7 @@ function memberOf<C extends Cluster>(
   entry: ClusterEntry,
   entries: readonly ClusterEntry[],
   pinnedHome: string | undefined,
-): Member<C, Store | undefined> {
+): ListedMember<C, Store | undefined> {
   const { settings, store } = parts;
   const { name, labels = {} } = entry;
   let home = pinnedHome;
@@ -139,6 +145,11 @@ function memberOf<C extends Cluster>(
     home ??= pinned?.home;
     return home ?? homeNamed(name);
   };
+  async function identifyAs(uid: string, server: string, mayWrite: boolean): Promise<void> {
+    if (store === undefined) return;
+    const sighting = { entry, entries, uid, server, firstUid: await readPinnedUid(store) };
+    ({ home } = await identify({ ...parts, store }, sighting, mayWrite));
+  }
   return {
     name,
     labels,
@@ -146,19 +157,12 @@ function memberOf<C extends Cluster>(
     removed: false,
     settings: settingsFor(settings, entry),
     store: store && storeAt(store, () => home ?? findHome(store)),
+    identify: identifyAs,
     async connect({ signal, pin = false } = {}) {
       const cluster = await parts.connect(entry);
       if (store === undefined) return cluster;
       try {
-        const uid = await clusterUid(cluster, signal);
-        const sighting = {
-          entry,
-          entries,
-          uid,
-          server: cluster.server,
-          firstUid: await readPinnedUid(store),
-        };
-        ({ home } = await identify({ ...parts, store }, sighting, pin));
+        await identifyAs(await clusterUid(cluster, signal), cluster.server, pin);
         return cluster;
       } catch (error) {
         await cluster.close();
@@ -198,6 +202,29 @@ async function leftBehind(
   return [...new Map(all.filter(({ home }) => !inUse.has(home)).map((pin) => [pin.home, pin])).values()];
 }
 
+async function readInventory<C extends Cluster>(parts: FleetParts<C, Store | undefined>) {
+  const {
+    store,
+    settings: { fleet },
+  } = parts;
+  const pins = store === undefined ? [] : await readPins(store);
+  const found =
+    parts.found ?? (store && fleet?.discovers ? (await readDiscovered(store))?.clusters : undefined);
+  const entries = inventoryOf(fleet?.clusters ?? [], found ?? []);
+  const members = entries.flatMap((entry) => {
+    const pin = pins.find((one) => one.name === entry.name);
+    // Discovery may find a cluster that the list reaches in another way.
+    if (entry.discovered && pin && servingName(pins, entries, pin.uid) !== entry.name) return [];
+    return memberOf(parts, entry, entries, pin?.home);
+  });
+  return { members, pins, entries };
+}
+
+/** A fleet's clusters, without those that have been removed. */
+export async function listedMembers(parts: FleetParts): Promise<ListedMember[]> {
+  return (await readInventory(parts)).members as ListedMember[];
+}
+
 /**
  * The installation's clusters: those listed, those discovered, and then those removed. An installation without
  * `clusters` has one, with its own settings and store, and listing it makes no call.
@@ -220,19 +247,11 @@ export async function listMembers<C extends Cluster, S extends Store | undefined
       },
     ];
 
-  const pins = store === undefined ? [] : await readPins(store);
-  const found =
-    parts.found ?? (store && fleet.discovers ? (await readDiscovered(store))?.clusters : undefined);
-  const entries = inventoryOf(fleet.clusters, found ?? []);
-  const members = entries.flatMap((entry) => {
-    const pin = pins.find((one) => one.name === entry.name);
-    // Discovery may find a cluster that the list reaches in another way.
-    if (entry.discovered && pin && servingName(pins, entries, pin.uid) !== entry.name) return [];
-    return memberOf(parts, entry, entries, pin?.home);
-  });
+  const { members, pins, entries } = await readInventory(parts);
   const removed =
     store === undefined
       ? []
       : (await leftBehind(settings, store, pins, entries)).map((pin) => removedMember(settings, store, pin));
-  return [...members, ...removed] as Member<C, S>[];
+  const all: Member<C, Store | undefined>[] = [...members, ...removed];
+  return all as Member<C, S>[];
 }

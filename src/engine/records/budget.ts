@@ -35,6 +35,8 @@ export interface Budget {
   readonly limit: number;
   /** Absent for the budget that handlers share. */
   readonly handler?: string;
+  /** Set for the one that a fleet's clusters share. */
+  readonly fleet?: true;
 }
 
 export function budgetOf(
@@ -47,7 +49,8 @@ export function budgetOf(
 }
 
 /** The config key that sets it. */
-export function budgetSetting({ handler }: Pick<Budget, "handler">): string {
+export function budgetSetting({ handler, fleet }: Pick<Budget, "handler" | "fleet">): string {
+  if (fleet) return "limits.fleetDeletesPerHour";
   return handler === undefined ? "limits.deletesPerHour" : `limits.handlers.${handler}.deletesPerHour`;
 }
 

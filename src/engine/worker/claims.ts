@@ -118,6 +118,17 @@ export function afterCrash(checkpoint: Checkpoint, moment: Moment, graceful = fa
   };
 }
 
+export function firstCheckpoint({ handler, object }: Delivery["request"], shard: string): Checkpoint {
+  return { handler, object, shard, version: 0, attempts: 0, crashes: 0 };
+}
+
+/** Undefined for a request that only recalls what the checkpoint says. */
+export function workOf(request: Delivery["request"]): Work | undefined {
+  const { cause, at, latestAt = at, parts, evidence } = request;
+  if (isReminder(cause) && cause !== "resync") return undefined;
+  return { causes: [cause], since: at, until: latestAt, parts, evidence, ...mergeChanges({}, request) };
+}
+
 /** What a request does to its checkpoint. It is applied atomically, and is safe to repeat. */
 export function receive(
   stored: Checkpoint | undefined,
@@ -126,7 +137,7 @@ export function receive(
   moment: Moment,
   alone: boolean,
 ): Change<Checkpoint, Reception> {
-  const { handler, object, cause, version } = request;
+  const { cause, version } = request;
   if (stored?.claim?.token === claimant.token) return { result: "claimed" };
   const isStaleTimer = version !== undefined && version !== stored?.version;
   const isAnswered = request.config !== undefined && request.config === stored?.config;
@@ -137,26 +148,8 @@ export function receive(
 
   // After the clock steps back, a timer that comes early or is lost would leave the object waiting out the step.
   const afterStep = stored && redated(stored, moment.now);
-  const checkpoint = afterStep ??
-    stored ?? {
-      handler,
-      object,
-      shard: claimant.shard,
-      version: 0,
-      attempts: 0,
-      crashes: 0,
-    };
-  const work =
-    isReminder(cause) && cause !== "resync"
-      ? undefined
-      : {
-          causes: [cause],
-          since: request.at,
-          until: request.latestAt ?? request.at,
-          parts: request.parts,
-          evidence: request.evidence,
-          ...mergeChanges({}, request),
-        };
+  const checkpoint = afterStep ?? stored ?? firstCheckpoint(request, claimant.shard);
+  const work = workOf(request);
   const joined = work ? { ...checkpoint, pending: mergeWork(checkpoint.pending, work) } : afterStep;
   // After a lost reply this request's own postponement is found here, and its timer is still to be set.
   const mayLackTimer =

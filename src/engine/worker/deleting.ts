@@ -14,6 +14,7 @@ import {
   type Try,
 } from "../records/budget.ts";
 import { type Deletion, listDeletions, packManifest, saveDeletion } from "../records/deletions.ts";
+import type { Storage } from "../records/record.ts";
 import { refOf } from "../routing.ts";
 import { recordEvent } from "./events.ts";
 import { clip } from "./summary.ts";
@@ -24,35 +25,59 @@ function overBudget(budget: Budget, nextFreeAt: number | undefined): BlockedErro
     outcome: "over-budget",
     code: "OVER_BUDGET",
     message:
-      `The deletion budget of ${budget.limit} an hour is spent, so this deletion is held. ` +
+      `The ${budget.fleet ? "fleet's " : ""}deletion budget of ${budget.limit} an hour is spent, so this deletion is held. ` +
       `Check with \`shardloop plan\` that the deletions are right, then wait, or raise ${budgetSetting(budget)} and restart or deploy.`,
     retryAt: nextFreeAt,
   });
 }
 
-/** Throws if the budget is spent. */
-export async function charge({ engine, handler }: WriterInputs, attempt: Try): Promise<void> {
-  const budget = budgetOf(engine.settings, handler);
-  const { granted, nextFreeAt } = await chargeDeletion(engine, budget, attempt);
-  if (!granted) throw overBudget(budget, nextFreeAt);
+/** The handler's budget in its cluster and, in a fleet, the one that all clusters share. */
+function budgetsOf({ engine, handler }: Pick<WriterInputs, "engine" | "handler">): [Storage, Budget][] {
+  const { settings, store, clock } = engine;
+  const own: [Storage, Budget] = [engine, budgetOf(settings, handler)];
+  if (settings.fleet === undefined || store.fleet === undefined) return [own];
+  return [
+    own,
+    [
+      { store: store.fleet, clock },
+      { limit: settings.fleet.deletesPerHour, fleet: true },
+    ],
+  ];
+}
+
+/** A cluster that was restored from another's backup has objects with the same uids. */
+function asSeenBy({ fleet }: Budget, { engine }: WriterInputs, attempt: Try): Try {
+  if (!fleet) return attempt;
+  const { uid, token, retries = uid } = attempt;
+  const { clusterName } = engine.settings;
+  return { uid: `${clusterName}/${uid}`, token, retries: `${clusterName}/${retries}` };
+}
+
+/** Throws if a budget is spent, and then leaves none charged. */
+export async function charge(inputs: WriterInputs, attempt: Try): Promise<void> {
+  for (const [storage, budget] of budgetsOf(inputs)) {
+    const { granted, nextFreeAt } = await chargeDeletion(storage, budget, asSeenBy(budget, inputs, attempt));
+    if (granted) continue;
+    if (budget.fleet) await settleCharge(inputs, attempt, false);
+    throw overBudget(budget, nextFreeAt);
+  }
 }
 
 /** The same, but it charges nothing. */
-export async function requireBudget({
-  engine,
-  handler,
-}: Pick<WriterInputs, "engine" | "handler">): Promise<void> {
-  const budget = budgetOf(engine.settings, handler);
-  const { spent, nextFreeAt } = await readBudget(engine.store, engine.clock.now(), budget);
-  if (spent >= budget.limit) throw overBudget(budget, nextFreeAt);
+export async function requireBudget(inputs: Pick<WriterInputs, "engine" | "handler">): Promise<void> {
+  for (const [{ store, clock }, budget] of budgetsOf(inputs)) {
+    const { spent, nextFreeAt } = await readBudget(store, clock.now(), budget);
+    if (spent >= budget.limit) throw overBudget(budget, nextFreeAt);
+  }
 }
 
-export function settleCharge(
-  { engine, handler }: WriterInputs,
+export async function settleCharge(
+  inputs: WriterInputs,
   attempt: Try,
   mayHaveHappened: boolean,
 ): Promise<void> {
-  return settleFailedTry(engine, budgetOf(engine.settings, handler), attempt, mayHaveHappened);
+  for (const [storage, budget] of budgetsOf(inputs))
+    await settleFailedTry(storage, budget, asSeenBy(budget, inputs, attempt), mayHaveHappened);
 }
 
 /** Throws if the object is too large to save. */

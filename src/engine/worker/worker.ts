@@ -133,6 +133,8 @@ export class Worker {
     if (request.handler === SMOKE_HANDLER) return answerSmoke(engine, request, this.#shard);
     const fields = { handler: request.handler, object: describeObject(request.object), shard: this.#shard };
     if (request.cluster !== settings.clusterName) {
+      // Configs differ while an installation becomes a fleet, whose resync then finds the object.
+      if (request.fleet === settings.clusterName && settings.fleet === undefined) return "done";
       log.error({ ...fields, cluster: request.cluster }, "a request for another cluster reached this shard");
       return "rejected";
     }

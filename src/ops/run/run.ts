@@ -1,6 +1,6 @@
 import { onAbort, whenAborted } from "../../base/abort.ts";
-import { messageOf } from "../../base/errors.ts";
-import type { Logger, Settings } from "../../engine/index.ts";
+import { messageOf, UsageError } from "../../base/errors.ts";
+import type { Connector, Discover, Logger, Settings } from "../../engine/index.ts";
 import type { KubeconfigCluster } from "../../kube/auth/kubeconfig.ts";
 import type { MetricsServer } from "../../telemetry/server.ts";
 import { requireAccess } from "../doctor/preflight.ts";
@@ -9,14 +9,15 @@ import type { AdmissionOptions } from "./admission.ts";
 
 export interface RunOptions {
   readonly settings: Settings;
-  readonly runtime: Pick<Runtime, "start" | "logFields">;
+  readonly runtime: Pick<Runtime, "start" | "startFleet" | "logFields">;
   readonly log: Logger;
   readonly metricsAddr?: string;
   /** Only for a config that has hooks. */
   readonly admission?: AdmissionOptions;
   /** Default: all. */
   readonly shards?: readonly string[];
-  connect(): Promise<KubeconfigCluster>;
+  readonly connect: Connector<KubeconfigCluster>;
+  readonly discover?: Discover;
   /** Wraps a step that may be slow, so that the caller can show it. */
   during(label: string, step: () => Promise<void>): Promise<void>;
 }
@@ -26,31 +27,37 @@ export interface RunResult {
   readonly started: boolean;
 }
 
-async function reconcileUntil(
-  stop: AbortSignal,
-  options: RunOptions & { readonly cluster: KubeconfigCluster; readonly metrics?: MetricsServer },
-  onStart: (engine: RunningEngine) => void,
-): Promise<void> {
-  const { settings, runtime, log, metrics, shards, cluster, during } = options;
+/** `cluster` is absent for a fleet, whose engines connect by themselves. */
+type Connected = RunOptions & { readonly cluster?: KubeconfigCluster; readonly metrics?: MetricsServer };
+
+/** Undefined if the signal came first. */
+async function start(options: Connected, stop: AbortSignal): Promise<RunningEngine | undefined> {
+  const { settings, runtime, log, metrics, shards, cluster, during, connect, discover } = options;
+  const parts = { log, observer: metrics?.observer ?? {}, shards, onStandby: metrics?.standingBy };
+  if (cluster === undefined)
+    return stop.aborted ? undefined : runtime.startFleet?.({ ...parts, connect, discover });
   await during(`Connecting to ${cluster.server}`, () => requireAccess(settings, cluster, stop)).catch(
     (error) => {
       if (!stop.aborted) throw error;
     },
   );
-  if (stop.aborted) return;
+  return stop.aborted ? undefined : runtime.start({ ...parts, cluster });
+}
 
-  const engine = await runtime.start({
-    cluster,
-    log,
-    observer: metrics?.observer ?? {},
-    shards,
-    onStandby: metrics?.standingBy,
-  });
+async function reconcileUntil(
+  stop: AbortSignal,
+  options: Connected,
+  onStart: (engine: RunningEngine) => void,
+): Promise<void> {
+  const { settings, runtime, log, metrics, shards, cluster } = options;
+  const engine = await start(options, stop);
+  if (engine === undefined) return;
   onStart(engine);
   log.info(
     {
-      server: cluster.server,
-      context: cluster.context,
+      server: cluster?.server,
+      context: cluster?.context,
+      clusters: settings.fleet?.clusters.map(({ name }) => name),
       handlers: Object.fromEntries(settings.handlers.map(({ definition, mode }) => [definition.name, mode])),
       shards: shards ?? settings.shards.map(({ name }) => name),
       selector: settings.watchSelector?.text,
@@ -90,7 +97,7 @@ export async function runEngine(options: RunOptions, stop: AbortSignal): Promise
     metricsAddr === undefined
       ? undefined
       : await (await import("../../telemetry/server.ts")).serveMetrics(metricsAddr, settings);
-  const cluster = await connect();
+  const cluster = settings.fleet === undefined ? await connect(undefined) : undefined;
   let started = false;
   const reconcile = (until: AbortSignal, onStart?: (engine: RunningEngine) => void): Promise<void> =>
     reconcileUntil(until, { ...options, cluster, metrics }, (engine) => {
@@ -98,12 +105,17 @@ export async function runEngine(options: RunOptions, stop: AbortSignal): Promise
       onStart?.(engine);
     });
   if (admission === undefined) await reconcile(stop);
+  else if (cluster === undefined)
+    throw new UsageError(
+      "ADMISSION_IN_FLEET",
+      "This version serves no admission for a fleet. Leave out --admission-addr.",
+    );
   else {
     const { runWithAdmission } = await import("./admission.ts");
     const observer = metrics?.observer ?? {};
     await runWithAdmission(admission, { settings, cluster, log, observer, metrics, reconcile }, stop);
   }
-  await Promise.all([cluster.close(), metrics?.close()]);
+  await Promise.all([cluster?.close(), metrics?.close()]);
   if (started) log.info({}, "stopped");
   return { started };
 }

@@ -1,4 +1,4 @@
-import { mergeRequests, objectId, type ReconcileRequest } from "../../../events/request.ts";
+import { clusterPrefix, mergeRequests, objectId, type ReconcileRequest } from "../../../events/request.ts";
 import { backoff, systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Bus, Delivery, Logger, Shard } from "../../engine/index.ts";
@@ -83,7 +83,7 @@ export class LocalBus implements Bus {
   /** Timers need no journal: the checkpoints say what is due, and a new process sets them again. */
   async schedule(request: ReconcileRequest, delayMs: number): Promise<void> {
     if (this.#stopped) return;
-    const key = `${request.handler} ${objectId(request.object)} ${request.shard}`;
+    const key = `${clusterPrefix(request)}${request.handler} ${objectId(request.object)} ${request.shard}`;
     this.#timers.get(key)?.();
     const fire = (): void => {
       this.#timers.delete(key);

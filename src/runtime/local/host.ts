@@ -2,7 +2,9 @@ import { onAbort } from "../../base/abort.ts";
 import { systemClock } from "../../base/clock.ts";
 import {
   bindCluster,
+  type Connector,
   type Engine,
+  type Forwarder,
   type ForwarderReport,
   type Logger,
   type Observer,
@@ -11,10 +13,11 @@ import {
   silentLogger,
 } from "../../engine/index.ts";
 import type { Cluster } from "../../kube/cluster.ts";
-import type { RunningEngine } from "../../ops/runtime.ts";
-import { runInProcess, workerFor } from "../in-process.ts";
+import type { FleetAccess, RunningEngine, RunningFleet } from "../../ops/runtime.ts";
+import { runInProcess, type Service, workerFor } from "../in-process.ts";
 import { LocalBus } from "./bus.ts";
 import { refuseIfCopied } from "./copied.ts";
+import type { DirectoryGuard } from "./directory-guard.ts";
 import { lockDirectory } from "./lock.ts";
 import { openLocalState } from "./open.ts";
 
@@ -38,31 +41,19 @@ export interface LocalEngine extends RunningEngine {
   backlog(): number;
 }
 
-/**
- * Runs the whole system in this process. It rejects, with nothing left running, if the state
- * directory is in use, copied, unusable or another cluster's, or if the cluster cannot be reached.
- */
-export async function startLocal(options: LocalOptions): Promise<LocalEngine> {
-  const {
-    settings,
-    cluster,
-    stateDir,
-    log = silentLogger,
-    observer = {},
-    intercept = (engine) => engine,
-  } = options;
+export type LocalFleetOptions = Omit<LocalOptions, "cluster" | "intercept"> & FleetAccess;
+
+type Parts = Omit<Engine, "cluster">;
+
+async function hostLocally<S extends Service>(
+  options: Omit<LocalOptions, "cluster" | "intercept">,
+  serve: (parts: Parts, guard: DirectoryGuard) => S & { readonly parts: Parts },
+): Promise<RunningEngine & { readonly service: S; readonly bus: LocalBus }> {
+  const { settings, stateDir, log = silentLogger, observer = {} } = options;
   const state = await openLocalState(stateDir);
   const { guard } = state;
   const bus = new LocalBus(state.journal, settings.shards, log, settings.handlers);
-  const engine = intercept({
-    settings,
-    cluster: guard.protect(cluster),
-    store: state.store,
-    bus,
-    clock: systemClock,
-    log,
-    observer,
-  });
+  const service = serve({ settings, store: state.store, bus, clock: systemClock, log, observer }, guard);
   let unlock = async (): Promise<void> => {};
   const close = async (): Promise<void> => {
     await bus.drain();
@@ -73,15 +64,15 @@ export async function startLocal(options: LocalOptions): Promise<LocalEngine> {
     unlock = await lockDirectory(state.store, stateDir, guard);
     // Under the lock, which `copy` holds until it has left its mark.
     refuseIfCopied(stateDir);
-    await bindCluster(engine);
-    await recoverAlone(engine);
-    await bus.start((shard) => workerFor(engine, shard));
+    await service.prepare();
+    await recoverAlone(service.parts);
+    await bus.start((shard) => service.consumerFor(shard));
   } catch (error) {
     await close();
     throw error;
   }
 
-  const { forwarder, ...running } = runInProcess(engine, {
+  const running = service.run({
     forwarder: { takeOver: "now", heartbeatMs: HEARTBEAT_MS },
     discardExpired: () => state.store.discardExpired(),
     stopDelivering: () => void bus.drain(),
@@ -96,12 +87,55 @@ export async function startLocal(options: LocalOptions): Promise<LocalEngine> {
   // Callers need not await it.
   done.catch(() => {});
   return {
-    ...running,
+    ready: running.ready,
+    stop: running.stop,
     done,
     storeLost: guard.lost,
-    engine,
     queues: state.journal,
+    service,
+    bus,
+  };
+}
+
+/**
+ * Runs the whole system in this process. It rejects, with nothing left running, if the state
+ * directory is in use, copied, unusable or another cluster's, or if the cluster cannot be reached.
+ */
+export async function startLocal(options: LocalOptions): Promise<LocalEngine> {
+  const { cluster, intercept = (engine) => engine } = options;
+  let forwarder!: Forwarder;
+  const { service, bus, ...running } = await hostLocally(options, (parts, guard) => {
+    const engine = intercept({ ...parts, cluster: guard.protect(cluster) });
+    return {
+      parts: engine,
+      prepare: () => bindCluster(engine),
+      serves: () => false,
+      consumerFor: (shard) => workerFor(engine, shard),
+      run(host) {
+        const started = runInProcess(engine, host);
+        ({ forwarder } = started);
+        return started;
+      },
+    };
+  });
+  return {
+    ...running,
+    engine: service.parts,
     report: () => forwarder.report(),
     backlog: () => forwarder.unsent + bus.backlog,
   };
+}
+
+/** Likewise for a fleet, which starts whether or not its clusters can be reached. */
+export async function startLocalFleet(options: LocalFleetOptions): Promise<RunningFleet> {
+  const { fleetService } = await import("../fleet-in-process.ts");
+  const {
+    service,
+    bus: _bus,
+    ...running
+  } = await hostLocally(options, (parts, guard) => {
+    const connect: Connector = async (entry) => guard.protect(await options.connect(entry));
+    return { ...fleetService({ ...parts, connect }, options.discover), parts };
+  });
+  return { ...running, fleet: service.fleet, engine: service.fleet.parts };
 }

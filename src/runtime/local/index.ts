@@ -2,7 +2,7 @@ import { checkFromHere } from "../../ops/doctor/diagnose.ts";
 import type { RuntimeState } from "../../ops/operator.ts";
 import type { Runtime, Setup } from "../../ops/runtime.ts";
 import { refuseIfCopied } from "./copied.ts";
-import { startLocal } from "./host.ts";
+import { startLocal, startLocalFleet } from "./host.ts";
 import { hasLocalState, openLocalState } from "./open.ts";
 
 export { startLocal };
@@ -24,6 +24,7 @@ export function localRuntime({ stateDir }: { readonly stateDir: string }, { sett
     name: "local",
     open: (options) => openStateDir(stateDir, options),
     start: (parts) => startLocal({ ...parts, settings, stateDir }),
+    startFleet: (parts) => startLocalFleet({ ...parts, settings, stateDir }),
     check: (connect) => checkFromHere(settings, () => openStateDir(stateDir), connect),
     statusRefreshMs: 1000,
     logFields: { stateDir },

@@ -5,7 +5,7 @@ import type { Runtime, Setup } from "../../ops/runtime.ts";
 import { connectionFor } from "./connection.ts";
 import { checkStore } from "./doctor.ts";
 import { openIfPresent, openPostgres } from "./open.ts";
-import { startReplica } from "./replica.ts";
+import { startFleetReplica, startReplica } from "./replica.ts";
 import { schemaFor } from "./tables.ts";
 
 /** Any number of replicas, with their store and queues in PostgreSQL. */
@@ -22,14 +22,21 @@ export function postgresRuntime(url: string, { settings }: Setup): Runtime {
   const schema = schemaFor(clusterName);
   const open: Runtime["open"] = (options) =>
     (options?.create ? openPostgres : openIfPresent)(connection, clusterName);
+  function requireShards(names: readonly string[] | undefined): void {
+    const known = settings.shards.map(({ name }) => name);
+    const unknown = names?.find((name) => !known.includes(name));
+    if (unknown !== undefined) throw unknownName("shard", unknown, known);
+  }
   return {
     name: "postgres",
     open,
     async start(parts) {
-      const known = settings.shards.map(({ name }) => name);
-      const unknown = parts.shards?.find((name) => !known.includes(name));
-      if (unknown !== undefined) throw unknownName("shard", unknown, known);
+      requireShards(parts.shards);
       return startReplica({ ...parts, settings, connection });
+    },
+    async startFleet(parts) {
+      requireShards(parts.shards);
+      return startFleetReplica({ ...parts, settings, connection });
     },
     check: (connect) =>
       checkFromHere(settings, open, connect, (state) => checkStore(connection, settings, state)),

@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
-import { mergeKey, objectId, type ReconcileRequest } from "../../../events/request.ts";
+import { clusterPrefix, mergeKey, objectId, type ReconcileRequest } from "../../../events/request.ts";
 import type { Shard } from "../../engine/index.ts";
 import { HandlerQueue } from "./handler-queue.ts";
 
 export interface HandlerLimit {
   readonly definition: { readonly name: string };
-  /** Its reconciles at once, over all of this process's shards. */
+  /** Its reconciles at once, over all of this process's shards. In a fleet, for each cluster. */
   readonly concurrency?: number;
 }
 
@@ -36,6 +36,9 @@ interface HandlerState<Message> {
 }
 
 interface HandlerInShard<Message> {
+  readonly key: string;
+  /** In a fleet: what all handlers of its cluster have running in this shard. */
+  readonly cluster: { running: number } | undefined;
   readonly handler: HandlerState<Message>;
   /** Those that are waiting or running. */
   readonly objects: Map<string, QueuedObject<Message>>;
@@ -47,13 +50,32 @@ interface HandlerInShard<Message> {
 
 interface ShardState<Message> {
   readonly name: string;
+  /** By `keyOf`. */
   readonly handlers: Map<string, HandlerInShard<Message>>;
+  readonly clusters: Map<string, { running: number }>;
   freeWorkers: number;
 }
 
 /** A fresh list asks for every object, as resync does, and must not hold up changes either. */
 export function isResync({ cause }: ReconcileRequest): boolean {
   return cause === "resync" || cause === "listed";
+}
+
+function keyOf(request: ReconcileRequest): string {
+  return clusterPrefix(request) + request.handler;
+}
+
+/** A cluster has no more workers than it leaves free: half when alone, a third beside another. So some are always left. */
+function hasShare<Message>(
+  { cluster }: HandlerInShard<Message>,
+  { freeWorkers }: ShardState<Message>,
+): boolean {
+  return cluster === undefined || cluster.running < freeWorkers;
+}
+
+function goesFirst<Message>(a: HandlerInShard<Message>, b: HandlerInShard<Message>): boolean {
+  const byCluster = (a.cluster?.running ?? 0) - (b.cluster?.running ?? 0);
+  return (byCluster || a.running - b.running || a.lastTurn - b.lastTurn) < 0;
 }
 
 function hasRoom<Message>(
@@ -65,8 +87,8 @@ function hasRoom<Message>(
 }
 
 /**
- * Shares one process's workers, for any runtime. A shard's free worker goes to the handler that has the
- * fewest running there, and an object is given to one worker at a time. No step's cost grows with the
+ * Shares one process's workers, for any runtime. A shard's free worker goes to the cluster, and then the handler,
+ * that has the fewest running there, and an object is given to one worker at a time. No step's cost grows with the
  * number of requests waiting.
  */
 export class Scheduler<Message extends { readonly request: ReconcileRequest }> {
@@ -83,7 +105,7 @@ export class Scheduler<Message extends { readonly request: ReconcileRequest }> {
     // Every worker may listen.
     setMaxListeners(0, this.#draining.signal);
     for (const { name, concurrency } of options.shards)
-      this.#shards.set(name, { name, handlers: new Map(), freeWorkers: concurrency });
+      this.#shards.set(name, { name, handlers: new Map(), clusters: new Map(), freeWorkers: concurrency });
   }
 
   /** Messages waiting or being worked on. */
@@ -93,7 +115,7 @@ export class Scheduler<Message extends { readonly request: ReconcileRequest }> {
 
   /** The message that a request would be merged into. */
   waitingFor(request: ReconcileRequest): Message | undefined {
-    const inShard = this.#shardOf(request)?.handlers.get(request.handler);
+    const inShard = this.#shardOf(request)?.handlers.get(keyOf(request));
     return inShard?.objects.get(objectId(request.object))?.waiting.get(mergeKey(request));
   }
 
@@ -101,7 +123,7 @@ export class Scheduler<Message extends { readonly request: ReconcileRequest }> {
     const { request } = message;
     const shard = this.#shardOf(request);
     if (shard === undefined) return;
-    const inShard = shard.handlers.get(request.handler) ?? this.#introduce(request.handler, shard);
+    const inShard = shard.handlers.get(keyOf(request)) ?? this.#introduce(request, shard);
     const id = objectId(request.object);
     const object = inShard.objects.get(id) ?? {
       id,
@@ -131,17 +153,21 @@ export class Scheduler<Message extends { readonly request: ReconcileRequest }> {
     return this.#shards.get(shard) ?? this.#shards.values().next().value;
   }
 
-  #introduce(name: string, shard: ShardState<Message>): HandlerInShard<Message> {
-    const configured = this.#options.handlers.find(({ definition }) => definition.name === name);
-    const handler = this.#handlers.get(name) ?? {
+  #introduce(request: ReconcileRequest, shard: ShardState<Message>): HandlerInShard<Message> {
+    const key = keyOf(request);
+    const configured = this.#options.handlers.find(({ definition }) => definition.name === request.handler);
+    const handler = this.#handlers.get(key) ?? {
       limit: configured?.concurrency ?? Number.POSITIVE_INFINITY,
       running: 0,
       owed: new Set(),
     };
-    this.#handlers.set(name, handler);
+    this.#handlers.set(key, handler);
+    const cluster =
+      request.fleet === undefined ? undefined : (shard.clusters.get(request.cluster) ?? { running: 0 });
+    if (cluster !== undefined) shard.clusters.set(request.cluster, cluster);
     const queue = new HandlerQueue<QueuedObject<Message>>();
-    const inShard = { handler, objects: new Map(), queue, running: 0, lastTurn: 0 };
-    shard.handlers.set(name, inShard);
+    const inShard = { key, cluster, handler, objects: new Map(), queue, running: 0, lastTurn: 0 };
+    shard.handlers.set(key, inShard);
     return inShard;
   }
 
@@ -171,8 +197,7 @@ export class Scheduler<Message extends { readonly request: ReconcileRequest }> {
     for (const candidate of shard.handlers.values()) {
       if (candidate.queue.isEmpty) continue;
       if (!hasRoom(candidate.handler, shard)) candidate.handler.owed.add(shard);
-      else if (!best || (candidate.running - best.running || candidate.lastTurn - best.lastTurn) < 0)
-        best = candidate;
+      else if (hasShare(candidate, shard) && (!best || goesFirst(candidate, best))) best = candidate;
     }
     return best;
   }
@@ -188,6 +213,7 @@ export class Scheduler<Message extends { readonly request: ReconcileRequest }> {
       object.isRunning = change === 1;
       inShard.running += change;
       handler.running += change;
+      if (inShard.cluster) inShard.cluster.running += change;
       shard.freeWorkers -= change;
     };
     count(1);
@@ -199,6 +225,8 @@ export class Scheduler<Message extends { readonly request: ReconcileRequest }> {
         this.#running.delete(running);
         count(-1);
         this.#enqueue(inShard, object);
+        // Choosing looks at each, and most of a large fleet's clusters are idle.
+        if (inShard.cluster && inShard.objects.size === 0) shard.handlers.delete(inShard.key);
         for (const next of [...handler.owed, shard]) this.#dispatch(next);
       });
     this.#running.add(running);

@@ -1,5 +1,6 @@
 import { hash, randomUUID } from "node:crypto";
 import {
+  clusterPrefix,
   mergeKey,
   mergeRequests,
   objectId,
@@ -170,7 +171,11 @@ export class Messages implements Bus, Queues {
   /** An object has one timer. A late call from another replica leaves a newer timer alone. */
   async schedule(request: ReconcileRequest, delayMs: number): Promise<void> {
     const { shard, handler, object, version = 0 } = request;
-    const key = hash("sha256", `timer ${shard} ${handler} ${objectId(object)}`, "base64url");
+    const key = hash(
+      "sha256",
+      `timer ${shard} ${clusterPrefix(request)}${handler} ${objectId(object)}`,
+      "base64url",
+    );
     await this.#sql.query(
       `WITH stale AS (
          DELETE FROM ${this.#table} WHERE id = ANY (ARRAY (

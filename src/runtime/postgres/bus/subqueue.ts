@@ -11,13 +11,14 @@ const subqueueSchema = z.tuple(
 );
 
 /**
- * Names the requests that the scheduler does not tell apart: those of one shard, handler and namespace,
+ * Names the requests that the scheduler does not tell apart: those of one cluster, shard, handler and namespace,
  * either changes or resync. Within a subqueue they go in order of arrival.
  */
 export function subqueueOf(request: ReconcileRequest): string {
   const { shard, handler, object } = request;
   const namespace = (object.namespace ?? "").slice(0, MAX_NAMESPACE_LENGTH);
-  return JSON.stringify([shard, handler, namespace, isResync(request) ? "resync" : "changed"]);
+  const cluster = request.fleet === undefined ? [] : [request.cluster];
+  return JSON.stringify([shard, handler, namespace, isResync(request) ? "resync" : "changed", ...cluster]);
 }
 
 /** For two requests for one object that are merged. It is resync only if both are. */
@@ -28,9 +29,10 @@ export function subqueueOfBoth(earlier: string, later: string): string {
 /** A request that the scheduler ranks as it would any in the subqueue. Undefined if this is no subqueue's name. */
 export function standInFor(subqueue: string): ReconcileRequest | undefined {
   try {
-    const [shard, handler, namespace, cause] = subqueueSchema.parse(JSON.parse(subqueue));
+    const [shard, handler, namespace, cause, cluster] = subqueueSchema.parse(JSON.parse(subqueue));
     const object = { group: "", kind: "", namespace, name: "" };
-    return { format: 1, cluster: "", shard, handler, object, cause, at: 0 };
+    const where = typeof cluster === "string" ? { cluster, fleet: "" } : { cluster: "" };
+    return { format: 1, ...where, shard, handler, object, cause, at: 0 };
   } catch {
     return undefined;
   }

@@ -4,7 +4,7 @@ import { isInNamespaces, type Settings, type Shard, SMOKE_HANDLER } from "../../
 import { type HandlerLimit, Scheduler } from "../../scheduler/scheduler.ts";
 import { standInFor, subqueueOf } from "./subqueue.ts";
 
-/** How long a request for a shard, handler or namespace that this config lacks is left to replicas with another. */
+/** How long a request for a cluster, shard, handler or namespace that this config lacks is left to replicas with another. */
 export const STRANGER_WAIT_MS = 60_000;
 
 export type Work = (shard: string, draining: AbortSignal) => Promise<void>;
@@ -18,6 +18,8 @@ export interface TicketOptions {
   readonly handlers?: readonly HandlerLimit[];
   /** Default: all. */
   readonly namespaces?: Settings["namespaces"];
+  /** Whether it has this cluster of a fleet. Default: all. */
+  serves?(cluster: string): boolean;
 }
 
 interface Ticket {
@@ -92,11 +94,12 @@ export class Tickets {
     return this.#options.only?.includes(shard) ?? true;
   }
 
-  #isStranger({ shard, handler, object }: ReconcileRequest): boolean {
+  #isStranger({ cluster, fleet, shard, handler, object }: ReconcileRequest): boolean {
     const { shards, handlers, namespaces = {} } = this.#options;
     // A worker here would take such an object for gone, and drop its state. A subqueue names no namespace as "".
     const isOutside = Boolean(object.namespace) && !isInNamespaces(namespaces, object);
     return (
+      (fleet !== undefined && this.#options.serves?.(cluster) === false) ||
       (isOutside && this.#worksOn(shard)) ||
       !shards.some(({ name }) => name === shard) ||
       (handler !== SMOKE_HANDLER && handlers?.some(({ definition }) => definition.name === handler) === false)
