@@ -19,11 +19,11 @@ import { stackNames } from "../../src/runtime/aws/names.ts";
 import type { Moto } from "../../src/sandbox/aws/moto.ts";
 import { queueEvent } from "../../src/sandbox/aws/poller.ts";
 import { awsFailure } from "../../src/sandbox/aws/proxy.ts";
-import { deployLocally, type LocalStack } from "../../src/sandbox/aws/stack.ts";
+import type { LocalStack } from "../../src/sandbox/aws/stack.ts";
 import type { ControlPlane } from "../../src/testing/index.ts";
-import { isAllowed, needsOf } from "../runtime/aws/iam.ts";
 import { on, receiveAll } from "../runtime/aws/support.ts";
 import { runCli } from "../support/cli.ts";
+import { deployHarshly } from "../support/lambda/index.ts";
 import { sharedMoto, sharedPlane } from "../support/servers.ts";
 import { aDeployment, aSyncedSecret, labelUpdated, leaksIn, secretVersion } from "./secrets.ts";
 import { exampleFile } from "./support.ts";
@@ -31,7 +31,7 @@ import { exampleFile } from "./support.ts";
 const names = stackNames("prod", "dev");
 const CONFIG = {
   cluster: { name: "prod" },
-  aws: { kubeconfigSecret: "kubeconfig" },
+  aws: { kubeconfigSecret: "kubeconfig", kmsKeyArn: "arn:aws:kms:us-east-1:123456789012:key/1234" },
   shards: [{ name: "all", concurrency: 2 }],
   handlers: { [exampleFile("bucket", "handler.ts")]: {}, [exampleFile("secret-sync", "handler.ts")]: {} },
 };
@@ -64,7 +64,7 @@ beforeAll(async () => {
   const SecretString = await readFile(await plane.kubeconfigForServiceAccount("default", "stack"), "utf8");
   await secrets.createSecret({ Name: "kubeconfig", SecretString });
 
-  stack = await deployLocally({ moto, templatePath: (await packaged).templatePath });
+  stack = await deployHarshly({ moto, templatePath: (await packaged).templatePath });
   stack.startPolling();
   void stack.function(names.forward).invoke({});
   await vi.waitUntil(() => stack.function(names.forward).lines.join().includes(FORWARDING), 60_000);
@@ -124,11 +124,6 @@ it("follows a rotation by its event on the default bus, and tells nobody the val
   const compressed = calls.flatMap(({ input }: any) => input.Item?.gzip?.B ?? []);
   const unpacked = compressed.map((bytes) => String(gunzipSync(Buffer.from(bytes, "base64"))));
   expect(leaksIn([plan, explained, stack.functions.map(({ lines }) => lines), calls, unpacked])).toEqual([]);
-
-  const refused = calls.filter(
-    (call) => call.service !== "secretsmanager" && !isAllowed(stack.template, call),
-  );
-  expect(refused.map(needsOf)).toEqual([]);
 });
 
 it("asks again for the events that it could not deliver, and drops what nobody wants", async () => {

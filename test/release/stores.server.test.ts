@@ -2,8 +2,9 @@ import { afterAll, beforeAll, describe, expect, it, onTestFailed } from "vitest"
 import { FORWARDING } from "../../src/runtime/aws/host/forward.ts";
 import { type EksStandIn, startEksStandIn } from "../../src/sandbox/aws/eks.ts";
 import type { Moto } from "../../src/sandbox/aws/moto.ts";
-import { deployLocally, type LocalStack } from "../../src/sandbox/aws/stack.ts";
+import type { LocalStack } from "../../src/sandbox/aws/stack.ts";
 import { type ControlPlane, startControlPlane } from "../../src/testing/index.ts";
+import { deployHarshly } from "../support/lambda/index.ts";
 import { LEAN_FLAGS, sharedMoto } from "../support/servers.ts";
 import { releases } from "./checkout.ts";
 import { add, addShape, expectKept, type Facts } from "./facts.ts";
@@ -212,7 +213,7 @@ describe.concurrent.each(releases)("the table and queues of %s", (release) => {
   beforeAll(async () => {
     at = new Installation(plane, release, "aws", moto.env);
     templatePath = await packageIn(at.cwd);
-    stack = await deployLocally({ moto, templatePath });
+    stack = await deployHarshly({ moto, templatePath });
     eks.serve(plane, stack);
     await loadTableAndQueues(at, moto);
     loadedAt = Date.now();

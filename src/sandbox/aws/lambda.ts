@@ -33,6 +33,18 @@ process.on("message", async ({ event, awsRequestId, timeoutMs }) => {
 process.send({ importMs });
 `;
 
+/** What runs a bundle. Its process sends a message once it is ready, and answers each that it gets. */
+export interface InstanceRuntime {
+  command(node: string, flags: readonly string[]): readonly [string, ...string[]];
+  /** Whether an idle instance is suspended. It must then end by other means when its input does. */
+  readonly freezes: boolean;
+}
+
+const PLAIN_RUNTIME: InstanceRuntime = {
+  command: (node, flags) => [node, ...flags, "--input-type=module", "--eval", RUNTIME],
+  freezes: false,
+};
+
 export interface FunctionSpec {
   readonly name: string;
   /** The path of Node 24. */
@@ -45,6 +57,8 @@ export interface FunctionSpec {
   readonly env: Readonly<Record<string, string>>;
   readonly timeoutMs: number;
   readonly memoryMb: number;
+  /** Default: a small one that freezes nothing. */
+  readonly runtime?: InstanceRuntime;
 }
 
 export interface Invocation {
@@ -73,7 +87,7 @@ function nextMessage(instance: ChildProcess): Promise<Invocation> {
 
 /**
  * Runs a bundle as Lambda does: one process for each invocation at a time, reused while it lives, and
- * killed at the timeout. Unlike Lambda it never freezes an idle process, and limits only the heap.
+ * killed at the timeout. Of the memory, it limits only the heap.
  */
 export class LocalFunction {
   readonly spec: FunctionSpec;
@@ -100,6 +114,7 @@ export class LocalFunction {
 
   /** Never rejects. */
   async invoke(event: unknown, timeoutMs: number = this.spec.timeoutMs): Promise<Invocation> {
+    const freezes = this.spec.runtime?.freezes;
     const [warm] = this.#idle;
     const instance = warm ?? this.#start();
     this.#idle.delete(instance);
@@ -110,10 +125,14 @@ export class LocalFunction {
         timedOut = instance.kill("SIGKILL");
       }, timeoutMs);
       instance.send({ event, awsRequestId: randomUUID(), timeoutMs }, () => {});
+      if (freezes) instance.kill("SIGCONT");
       invocation = { ...invocation, ...(await nextMessage(instance)) };
       clearTimeout(timeout);
     }
-    if (instance.connected && !timedOut) this.#idle.add(instance);
+    if (instance.connected && !timedOut) {
+      this.#idle.add(instance);
+      if (freezes) instance.kill("SIGSTOP");
+    }
     keep(this.invocations, invocation);
     return invocation;
   }
@@ -134,18 +153,19 @@ export class LocalFunction {
   }
 
   #start(): ChildProcess {
-    const { name, node, directory, handler, env, memoryMb } = this.spec;
+    const { name, node, directory, handler, env, memoryMb, runtime = PLAIN_RUNTIME } = this.spec;
     // Lambda's bootstrap gives a tenth of the memory to the young generation, and the rest to the old.
     const young = Math.floor(memoryMb / 10);
     const heap = [
       `--max-semi-space-size=${Math.floor(young / 2)}`,
       `--max-old-space-size=${memoryMb - young}`,
     ];
-    const instance = spawn(node, [...heap, "--input-type=module", "--eval", RUNTIME], {
+    const [program, ...args] = runtime.command(node, heap);
+    const instance = spawn(program, args, {
       cwd: directory,
       // So that Ctrl-C reaches only the parent, which stops things in order.
       detached: true,
-      stdio: ["ignore", "pipe", "pipe", "ipc"],
+      stdio: ["pipe", "pipe", "pipe", "ipc"],
       env: {
         ...env,
         _HANDLER: handler,

@@ -62,7 +62,7 @@ export async function startMoto(
 
 export class Moto {
   readonly proxy: AwsProxy;
-  /** moto itself, for what the proxy does not carry: services that speak XML. */
+  /** moto itself, for calls that need no record, such as a deploy's. */
   readonly direct: string;
   /** For a client in this process. */
   readonly options: Required<ClientOptions>;

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { text } from "node:stream/consumers";
+import { buffer } from "node:stream/consumers";
 import { messageOf } from "../../base/errors.ts";
 
 export interface AwsCall {
@@ -9,14 +9,17 @@ export interface AwsCall {
   readonly caller: string;
   /** As in IAM, such as `dynamodb`. */
   readonly service: string;
+  readonly region: string;
   /** Such as `PutItem`, or the method and path of a REST call. */
   readonly operation: string;
+  /** Its JSON or form fields. Empty for S3. */
   readonly input: Readonly<Record<string, unknown>>;
 }
 
 export interface AwsReply {
   /** 0 cuts the connection, as when an answer is lost. */
   readonly status: number;
+  /** Sent as JSON, unless it is a Buffer. */
   readonly body?: unknown;
   readonly headers?: Readonly<Record<string, string>>;
 }
@@ -31,15 +34,28 @@ export function awsFailure(status: number, type: string, message = type): AwsRep
   return { status, body: { __type: type, message }, headers: { "x-amzn-errortype": type } };
 }
 
-function callOf({ headers, method, url = "" }: IncomingMessage, body: string): AwsCall {
-  const [, caller = "", service = ""] =
-    /Credential=([^/]+)\/[^/]+\/[^/]+\/([^/]+)/.exec(headers.authorization ?? "") ?? [];
-  const operation =
-    String(headers["x-amz-target"] ?? "").split(".")[1] ?? `${method} ${decodeURIComponent(url)}`;
-  return { caller, service, operation, input: body === "" ? {} : JSON.parse(body) };
+function isForm(headers: IncomingMessage["headers"]): boolean {
+  return headers["content-type"]?.startsWith("application/x-www-form-urlencoded") ?? false;
 }
 
-/** Stands in front of an emulator, to record the JSON calls made to it and to answer or delay some. */
+/** The others, such as S3 and STS, answer in XML, and are passed on as they are. */
+function speaksJson(service: string, headers: IncomingMessage["headers"]): boolean {
+  return service !== "s3" && !isForm(headers);
+}
+
+function callOf({ headers, method, url = "" }: IncomingMessage, body: string): AwsCall {
+  const [, caller = "", region = "", service = ""] =
+    /Credential=([^/]+)\/[^/]+\/([^/]+)\/([^/]+)/.exec(headers.authorization ?? "") ?? [];
+  const form = isForm(headers) ? Object.fromEntries(new URLSearchParams(body)) : {};
+  const operation =
+    form.Action ??
+    String(headers["x-amz-target"] ?? "").split(".")[1] ??
+    `${method} ${decodeURIComponent(url)}`;
+  const input = body !== "" && speaksJson(service, headers) ? JSON.parse(body) : form;
+  return { caller, service, region, operation, input };
+}
+
+/** Stands in front of an emulator, to record the calls made to it and to answer or delay some. */
 export class AwsProxy {
   /** Oldest first, while `recording` is set. */
   readonly calls: AwsCall[] = [];
@@ -75,42 +91,54 @@ export class AwsProxy {
   }
 
   async #serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    let body: Buffer;
     const pass = async (call: AwsCall, [first, ...rest]: readonly Interceptor[]): Promise<AwsReply> =>
       first
         ? first(call, (input = call.input) => pass({ ...call, input }, rest))
-        : this.#inTurn(incoming, call);
+        : this.#inTurn(incoming, call, body);
     let reply: AwsReply;
     try {
-      const call = callOf(incoming, await text(incoming));
+      body = await buffer(incoming);
+      const call = callOf(incoming, body.toString());
       if (this.recording) this.calls.push(call);
       reply = await pass(call, this.#interceptors);
     } catch (error) {
       reply = awsFailure(500, "InternalFailure", messageOf(error));
     }
     if (reply.status === 0) response.destroy();
-    else response.writeHead(reply.status, reply.headers).end(JSON.stringify(reply.body ?? {}));
+    else {
+      const content = Buffer.isBuffer(reply.body) ? reply.body : JSON.stringify(reply.body ?? {});
+      response.writeHead(reply.status, reply.headers).end(content);
+    }
   }
 
   /** moto checks a condition and writes in two steps, on a thread for each call, so calls take turns. */
-  #inTurn(incoming: IncomingMessage, call: AwsCall): Promise<AwsReply> {
-    if (call.input.WaitTimeSeconds) return this.#send(incoming, call);
-    const reply = this.#turn.then(() => this.#send(incoming, call));
+  #inTurn(incoming: IncomingMessage, call: AwsCall, body: Buffer): Promise<AwsReply> {
+    if (call.input.WaitTimeSeconds) return this.#send(incoming, call, body);
+    const reply = this.#turn.then(() => this.#send(incoming, call, body));
     this.#turn = reply.catch(() => {});
     return reply;
   }
 
-  async #send({ method, url = "/", headers }: IncomingMessage, { input }: AwsCall): Promise<AwsReply> {
-    const body = method === "GET" ? "" : JSON.stringify(input);
+  async #send(
+    { method, url = "/", headers }: IncomingMessage,
+    { service, input }: AwsCall,
+    original: Buffer,
+  ): Promise<AwsReply> {
+    const isJson = speaksJson(service, headers);
+    const body = isJson && method !== "GET" ? JSON.stringify(input) : original;
     const outgoing = request(new URL(url, this.#upstream), {
       method,
       agent: false,
       headers: { ...headers, connection: "close", "content-length": Buffer.byteLength(body) },
     });
     const [answer] = (await once(outgoing.end(body), "response")) as [IncomingMessage];
+    const [status, content] = [answer.statusCode ?? 500, await buffer(answer)];
+    if (!isJson) return { status, body: content };
     const kept = ["x-amzn-errortype", "x-amzn-query-error"].filter((name) => name in answer.headers);
     return {
-      status: answer.statusCode ?? 500,
-      body: JSON.parse((await text(answer)) || "{}"),
+      status,
+      body: JSON.parse(content.toString() || "{}"),
       headers: Object.fromEntries(kept.map((name) => [name, String(answer.headers[name])])),
     };
   }

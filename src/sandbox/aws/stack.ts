@@ -3,7 +3,7 @@ import { basename, dirname, join } from "node:path";
 import { unzipSync } from "fflate";
 import { createSqsClient } from "../../runtime/aws/queue.ts";
 import { type FindOptions, findProgram } from "../../testing/programs/find.ts";
-import { LocalFunction } from "./lambda.ts";
+import { type InstanceRuntime, LocalFunction } from "./lambda.ts";
 import type { Moto } from "./moto.ts";
 import { pollQueue } from "./poller.ts";
 import { node24 } from "./programs.ts";
@@ -33,6 +33,7 @@ export interface LocalStackOptions extends Pick<FindOptions, "onInstall"> {
   readonly moto: Moto;
   /** A packaged template, with the functions' zips beside it. */
   readonly templatePath: string;
+  readonly runtime?: InstanceRuntime;
 }
 
 /** A role's access key id is its logical ID in the template, so the proxy can tell who calls. */
@@ -58,6 +59,7 @@ async function unzip(zip: string, directory: string): Promise<void> {
 export async function deployLocally({
   moto,
   templatePath,
+  runtime,
   onInstall,
 }: LocalStackOptions): Promise<LocalStack> {
   const template = new EmulatedTemplate(await readFile(templatePath, "utf8"), moto);
@@ -80,13 +82,24 @@ export async function deployLocally({
     const env = {
       ...Environment.Variables,
       ...moto.env,
+      // So that the proxy sees every call.
+      AWS_ENDPOINT_URL_S3: moto.options.endpoint,
       AWS_ACCESS_KEY_ID: accessKeyId,
       AWS_SECRET_ACCESS_KEY: secretAccessKey,
       AWS_SESSION_TOKEN: sessionToken,
       HOME: directory,
     };
     functions.push(
-      new LocalFunction({ name, node, directory, handler, env, memoryMb, timeoutMs: Timeout * 1000 }),
+      new LocalFunction({
+        name,
+        node,
+        directory,
+        handler,
+        env,
+        memoryMb,
+        runtime,
+        timeoutMs: Timeout * 1000,
+      }),
     );
   }
   return new LocalStack(moto, template, functions);

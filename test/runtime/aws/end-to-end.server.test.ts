@@ -27,11 +27,12 @@ import type { Invocation, LocalFunction } from "../../../src/sandbox/aws/lambda.
 import { MOTO_REGION, type Moto, startMoto } from "../../../src/sandbox/aws/moto.ts";
 import { queueEvent } from "../../../src/sandbox/aws/poller.ts";
 import { awsFailure } from "../../../src/sandbox/aws/proxy.ts";
-import { deployLocally, type LocalStack } from "../../../src/sandbox/aws/stack.ts";
+import type { LocalStack } from "../../../src/sandbox/aws/stack.ts";
 import { type ControlPlane, startControlPlane } from "../../../src/testing/control-plane.ts";
 import { runCli } from "../../support/cli.ts";
+import { deployHarshly } from "../../support/lambda/index.ts";
+import { needsOf } from "../../support/lambda/needs.ts";
 import { LEAN_FLAGS } from "../../support/servers.ts";
-import { isAllowed, needsOf } from "./iam.ts";
 import { aRequest, on, receiveAll } from "./support.ts";
 
 const namespace = "shop";
@@ -121,7 +122,7 @@ beforeAll(async () => {
   const packaged = packageStack({ config, outDir: join(moto.directory, "package") });
   [plane, stack] = await Promise.all([
     startControlPlane({ audit: true, apiServerFlags: [...LEAN_FLAGS, ...eks.apiServerFlags] }),
-    packaged.then(({ templatePath }) => deployLocally({ moto, templatePath })),
+    packaged.then(({ templatePath }) => deployHarshly({ moto, templatePath })),
   ]);
   eks.serve(plane, stack);
   const installation = await loadInstallation(config);
@@ -139,9 +140,12 @@ beforeAll(async () => {
 });
 
 afterAll(async () => {
-  await stack?.stop();
   aws?.close();
-  await Promise.all([plane?.stop(), eks?.close(), moto?.stop()]);
+  try {
+    await stack?.stop();
+  } finally {
+    await Promise.all([plane?.stop(), eks?.close(), moto?.stop()]);
+  }
 });
 
 // One deployment's story, so each test builds on those before it.
@@ -438,18 +442,15 @@ describe("the packaged stack", () => {
     expect(healthy?.state ?? healthy?.claim).toBeDefined();
   });
 
-  it("made only the calls that each function's policy and RBAC allow", async () => {
+  it("used all that a worker's policy allows, and nothing that the RBAC does not", async () => {
     const calls = moto.proxy.calls.filter(({ caller }) => caller !== moto.options.credentials.accessKeyId);
 
-    expect(calls.filter((call) => !isAllowed(stack.template, call))).toEqual([]);
-    const used = new Set(calls.map((call) => needsOf(call).action));
+    const used = new Set(calls.flatMap(needsOf).map(({ action }) => action));
     const unused = Object.values(ACTIONS.reconcile)
       .flat()
       .filter((action) => !used.has(action));
     // Lambda's own poller needs the first. The second is for objects that are deleted.
     expect(unused.sort()).toEqual(["dynamodb:DeleteItem", "sqs:GetQueueAttributes"]);
-    const foreign = { ...calls.find(({ operation }) => operation === "SendMessage")!, caller: "ForwardRole" };
-    expect(isAllowed(stack.template, foreign)).toBe(false);
     const refused = (await plane.auditLog()).filter(({ responseStatus }) =>
       [401, 403].includes(responseStatus?.code ?? 0),
     );
