@@ -1,6 +1,9 @@
 import { alarmResources } from "../../infra/template/alarms.ts";
 import { forwarderMemoryMb } from "../../src/config/forwarder.ts";
 import { PERIODS_BETWEEN_LOOKS } from "../../src/engine/records/checkpoint.ts";
+import { HEARTBEATS_PER_CHECK } from "../../src/runtime/aws/bus-guard.ts";
+import { RECONNECT_AFTER_MS } from "../../src/runtime/aws/host/cluster.ts";
+import { RULE_CHECK_INTERVAL_MS } from "../../src/runtime/aws/host/rules.ts";
 import { REQUESTS_PER_MESSAGE } from "../../src/runtime/aws/resync-sender.ts";
 import type { Measurements } from "./functions.ts";
 import { READ_UNIT_BYTES } from "./recorder.ts";
@@ -17,8 +20,15 @@ const PRICE = {
   readUnit: 0.125e-6,
   logByte: 0.5 / 2 ** 30,
   metric: 0.3,
+  /** For each metric that an alarm reads. */
   alarm: 0.1,
   key: 1,
+  keyRequest: 3e-6,
+  /** The table, and its point-in-time recovery. */
+  storedByte: (0.25 + 0.2) / 2 ** 30,
+  storedLogByte: 0.03 / 2 ** 30,
+  /** For each trail after an account's first. */
+  managementEvent: 2e-5,
 };
 
 const SQS_BATCH = 10;
@@ -33,7 +43,19 @@ const PLATFORM_LOG_BYTES = 350;
 /** A pod that stands by reads the lease this often. */
 const STANDBY_READS_PER_SECOND = 1 / 2.5;
 /** A successor lists while its predecessor still runs: about 20 s in every 13 minutes. */
-const FORWARD_OVERLAP = 1 + 20 / 780;
+const TENURE_SECONDS = 780;
+const FORWARD_OVERLAP = 1 + 20 / TENURE_SECONDS;
+const HEARTBEAT_SECONDS = 5;
+/** At its start, and at each heartbeat of the 50 s or so in which it expects a successor. */
+const BUS_CHECKS_PER_TENURE = 11;
+/** DynamoDB and SQS each ask KMS again after five minutes. */
+const KEY_PERIODS = MONTH_SECONDS / 300;
+/** Two for each of a queue's three senders, and one for its reader. */
+const KEY_REQUESTS_PER_QUEUE = 7;
+/** DynamoDB asks KMS for each connection. */
+const TABLE_CONNECTIONS_PER_FUNCTION = 2;
+/** DynamoDB bills this much more for each item. */
+const ITEM_OVERHEAD_BYTES = 100;
 
 interface Cluster {
   readonly name: string;
@@ -55,18 +77,19 @@ const DELETIONS_PER_CANARY_MONTHLY = 0.1;
 const SERVICES = [
   "DynamoDB writes",
   "DynamoDB reads",
+  "DynamoDB storage and backups",
   "EventBridge",
   "SQS",
   "Lambda, reconcile and resync",
   "Lambda, forward",
   "Logs",
   "Metrics and alarms",
-  "The alarm topic's key",
+  "KMS",
 ] as const;
 const CAUSES = ["fixed", "resync", "changes"] as const;
 
 interface Charge {
-  readonly service: (typeof SERVICES)[number];
+  readonly service: (typeof SERVICES)[number] | "CloudTrail";
   readonly cause: (typeof CAUSES)[number];
   readonly dollars: number;
 }
@@ -78,6 +101,10 @@ interface Variant {
   readonly forwarderInCluster?: boolean;
   /** With `aws.metrics: false`, and a topic of the user's. */
   readonly frugal?: boolean;
+  /** With `aws.kmsKeyArn`. */
+  readonly ownKey?: boolean;
+  /** In an account whose free copy of management events goes to another trail. */
+  readonly secondTrail?: boolean;
 }
 
 /** The sum of the samples, each times its weight. */
@@ -97,6 +124,19 @@ function groupsFor(mean: number, size: number): number {
     groups += chance * Math.ceil(items / size);
   }
   return groups;
+}
+
+/** A month's calls that CloudTrail records, with one warm instance of each function that has work. */
+function managementEvents({ shards, canaries, quotas, podsEndedDaily }: Cluster): number {
+  const changes = (canaries * CHANGES_PER_CANARY_DAILY + podsEndedDaily) * MONTH_DAYS;
+  const tenures = MONTH_SECONDS / TENURE_SECONDS;
+  const whenBusy =
+    MONTH_SECONDS / (HEARTBEATS_PER_CHECK * HEARTBEAT_SECONDS) + tenures * BUS_CHECKS_PER_TENURE;
+  const busChecks = Math.min(tenures + changes, whenBusy);
+  const ruleChecks = (2 * shards * MONTH_SECONDS * 1000) / RULE_CHECK_INTERVAL_MS;
+  const warm = 1 + (canaries + quotas > 0 ? shards : 0);
+  const clusterLookups = tenures + (warm * MONTH_SECONDS * 1000) / RECONNECT_AFTER_MS;
+  return busChecks + ruleChecks + clusterLookups;
 }
 
 function monthlyCharges(measured: Measurements, cluster: Cluster, variant: Variant = {}): Charge[] {
@@ -127,7 +167,9 @@ function monthlyCharges(measured: Measurements, cluster: Cluster, variant: Varia
     charge(service, times * ((sample.invocations ?? 1) * PRICE.invocation + sample.billedMs! * rate));
     charge(
       "Logs",
-      times * (sample.logBytes! + (sample.invocations ?? 1) * PLATFORM_LOG_BYTES) * PRICE.logByte,
+      times *
+        (sample.logBytes! + (sample.invocations ?? 1) * PLATFORM_LOG_BYTES) *
+        (PRICE.logByte + (PRICE.storedLogByte * installation.config.aws.logRetentionDays) / MONTH_DAYS),
     );
   };
   /** With no batching window, each message may be received and deleted by an invocation of its own. */
@@ -158,8 +200,25 @@ function monthlyCharges(measured: Measurements, cluster: Cluster, variant: Varia
   const count = (type: string): number => Object.values(resources).filter(({ Type }) => Type === type).length;
   // Only the function reports its capacity.
   const metrics = aws.metrics ? measured.metrics - Number(runIn === "cluster") : 0;
-  charge("Metrics and alarms", metrics * PRICE.metric + count("AWS::CloudWatch::Alarm") * PRICE.alarm);
-  charge("The alarm topic's key", count("AWS::KMS::Key") * PRICE.key);
+  const alarmed = Object.values(resources)
+    .filter(({ Type }) => Type === "AWS::CloudWatch::Alarm")
+    .flatMap(
+      ({ Properties }) => (Properties.Metrics as any[])?.filter(({ MetricStat }) => MetricStat) ?? Properties,
+    );
+  charge("Metrics and alarms", metrics * PRICE.metric + alarmed.length * PRICE.alarm);
+  // A key of the user's takes the place of the topic's.
+  charge("KMS", count("AWS::KMS::Key") * PRICE.key);
+  if (variant.ownKey) {
+    const requests =
+      cluster.shards * KEY_REQUESTS_PER_QUEUE + (cluster.shards + 2) * TABLE_CONNECTIONS_PER_FUNCTION;
+    charge("KMS", KEY_PERIODS * requests * PRICE.keyRequest);
+  }
+  if (variant.secondTrail) charge("CloudTrail", managementEvents(cluster) * PRICE.managementEvent);
+  const storedBytes =
+    cluster.canaries * items.canary.stored! +
+    cluster.quotas * items.quota.stored! +
+    (cluster.canaries + cluster.quotas) * (items.history.stored! + 2 * ITEM_OVERHEAD_BYTES);
+  charge("DynamoDB storage and backups", storedBytes * PRICE.storedByte);
   charge("SQS", cluster.shards * IDLE_POLLS_PER_SECOND * MONTH_SECONDS * PRICE.sqsRequest);
   invocations(MONTH_MINUTES, resync.idle);
   storeCalls(MONTH_SECONDS, forward.perSecond);
@@ -248,6 +307,8 @@ export function costTable(measured: Measurements): string {
         forwarderInCluster: true,
         frugal: true,
       }),
+      row("Total with `aws.kmsKeyArn`", undefined, { ownKey: true }),
+      row("Total with a second CloudTrail trail", undefined, { secondTrail: true }),
       row("Total without compression", undefined, { plain: true }),
     ],
   );

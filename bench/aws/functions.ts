@@ -21,8 +21,8 @@ const RUNS = 10;
 const COLD_RUNS = 5;
 const PODS_LEFT = 10;
 const SCANNED = 5000;
-/** Three heartbeats. */
-const FORWARD_SECONDS = 15;
+/** From one check of the bus, and saving of the cursors, to the next. */
+const FORWARD_SECONDS = 50;
 /** Longer than the forwarder or a quota waits before it looks again. */
 const QUIET_MS = 6000;
 

@@ -80,7 +80,10 @@ export class Recorder {
       case "DeleteItem":
         return [DELAYS.dynamoWrite, () => this.#write(input)];
       case "DescribeEventBus":
+      case "DescribeRule":
         return [DELAYS.events, () => ok({})];
+      case "ListTargetsByRule":
+        return [DELAYS.events, () => ok({ Targets: [{ Arn: `arn:aws:sqs:::${input.Rule}` }] })];
       case "PutEvents":
         for (const { Detail } of input.Entries) {
           const request = JSON.parse(Detail);

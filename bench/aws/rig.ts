@@ -15,7 +15,11 @@ import { median, withPlane } from "../support.ts";
 import { DELAYS, Recorder } from "./recorder.ts";
 import { coresAt } from "./throttle.ts";
 
-const CONFIG = { handlers: { "hpa-cleanup": { gracePeriod: "0s" }, "resource-quota": {} } };
+const CONFIG = {
+  // Samples come back to back, and would time an instance's wait for its share of the default.
+  limits: { requestsPerSecond: 5000 },
+  handlers: { "hpa-cleanup": { gracePeriod: "0s" }, "resource-quota": {} },
+};
 
 export const SCHEDULED = { source: "aws.events", "detail-type": "Scheduled Event" };
 

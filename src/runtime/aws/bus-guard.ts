@@ -3,7 +3,7 @@ import type { Bus, Store } from "../../engine/index.ts";
 import type { EventBus } from "./event-bus.ts";
 
 /** Each check is a management event, which CloudTrail can bill. So the cursors wait for one, for under a minute. */
-const HEARTBEATS_PER_CHECK = 10;
+export const HEARTBEATS_PER_CHECK = 10;
 
 export interface Guarded {
   readonly store: Store;

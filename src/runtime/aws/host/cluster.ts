@@ -3,7 +3,7 @@ import { messageOf } from "../../../base/errors.ts";
 import type { Logger } from "../../../engine/index.ts";
 import type { Cluster, WatchEvent } from "../../../kube/cluster.ts";
 
-const RECONNECT_AFTER_MS = 5 * 60_000;
+export const RECONNECT_AFTER_MS = 5 * 60_000;
 
 /**
  * A function's cluster. It connects on first use, so that an invocation which needs only the table
