@@ -1,4 +1,5 @@
-import { describe, expect, it } from "vitest";
+import http from "node:http";
+import { describe, expect, it, vi } from "vitest";
 import { permissionsOf } from "../../../src/api/declarations.ts";
 import { applyMergePatch } from "../../../src/api/index.ts";
 import { FlinkDeployment } from "../../../src/handlers/flink-status/deployment.ts";
@@ -267,6 +268,14 @@ describe("asking Flink", () => {
       await expect.poll(() => requests.every(({ socket }) => socket.destroyed)).toBe(true);
     },
   );
+
+  it("says that a Service's name does not resolve from Lambda", async () => {
+    const get = vi.spyOn(http, "get").mockImplementation(() => {
+      throw Object.assign(new Error("getaddrinfo ENOTFOUND"), { code: "ENOTFOUND" });
+    });
+    const { answer } = await ask(1).finally(() => get.mockRestore());
+    expect(answer).toEqual({ problem: expect.stringContaining("resolves only inside the cluster") });
+  });
 
   it("does not put a name with dots into the URL", async () => {
     const { answer, requests } = await ask(1, "10s", stored({ metadata: { name: "web.example.test" } }));
