@@ -30,12 +30,18 @@ function show(): void {
   else printLines([...planLines(report, Date.now()), summaryLine(report), ""]);
 }
 
-await serveBuild(log, {
-  decided(report) {
-    decisions.add(report);
+function gathering<T>(add: (news: T) => void): (news: T) => void {
+  return (news) => {
+    add(news);
     if (!isGathering) setTimeout(show, GATHER_MS);
     isGathering = true;
-  },
+  };
+}
+
+await serveBuild(log, {
+  decided: gathering((report) => decisions.add(report)),
+  reviewed: gathering((review) => decisions.addReview(review)),
+  planned: gathering((plan) => decisions.addPlan(plan)),
 });
 show();
 await new Promise((flushed) => process.stdout.write("", flushed));

@@ -1,3 +1,4 @@
+export type { ReviewReport } from "../engine/index.ts";
 export {
   type ApplyOptions,
   type AuditEvent,

@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { awsRunner } from "../../src/sandbox/tour/aws.ts";
 import { CHAPTERS } from "../../src/sandbox/tour/chapters/index.ts";
 import { runCli } from "../support/cli.ts";
 
@@ -9,5 +10,7 @@ it("plays every chapter of the tour through the packaged stack", { timeout: 300_
   expect(code, stderr).toBe(0);
   expect(stderr).toContain("as Lambda bundles");
   const played = new Set(JSON.parse(stdout).repairs.map(({ handler }: any) => handler));
-  expect([...played]).toEqual(CHAPTERS.map(({ handler }) => handler));
+  expect([...played]).toEqual(
+    CHAPTERS.filter(({ policy }) => awsRunner.servesAdmission || !policy).map(({ handler }) => handler),
+  );
 });

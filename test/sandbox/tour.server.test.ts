@@ -34,7 +34,9 @@ it("plays every handler, stays up with --keep, and leaves nothing behind or chan
   expect(tour.stderr).toContain(`press Ctrl-C here or run: kill ${tour.child.pid}`);
 
   const { repairs, kubeconfig, config } = JSON.parse(tour.stdout);
-  expect(new Set(repairs.map(({ handler }: any) => handler))).toEqual(new Set(BUILT_IN_HANDLERS));
+  expect(new Set(repairs.map(({ handler }: any) => handler))).toEqual(
+    new Set([...BUILT_IN_HANDLERS, "registry"]),
+  );
   for (const { outcome, ms } of repairs) expect(tour.stderr).toContain(`${outcome} (${ms} ms)`);
   const plan = await runCli(["plan"], { cwd: home, kubeconfig, env: { SHARDLOOP_CONFIG: config } });
   expect(plan).toMatchObject({ code: 0, stdout: expect.stringContaining("kustomize-controller applied it") });

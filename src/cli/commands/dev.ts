@@ -89,6 +89,7 @@ async function dev(command: Command): Promise<void> {
         stateDir,
         watchLabelSelector,
         mode: apply || sandbox ? "apply" : "observe",
+        servesAdmission: sandbox,
       },
       program: {
         module: new URL(`../dev-build${extname(import.meta.url)}`, import.meta.url),

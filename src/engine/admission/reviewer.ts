@@ -21,12 +21,8 @@ const LAST_SAVE_MS = 2000;
 export interface ReviewCall {
   /** A hook's `path`, with no query. */
   readonly path: string;
-  readonly body: Uint8Array | string;
-  /** The `timeout` of the URL's query, such as `10s`. */
-  readonly timeout?: string | null;
-  /** How much of that had passed before this call, such as in a cold start. */
-  readonly elapsedMs?: number;
-  /** What is left of it, in place of those two. */
+  readonly body: string;
+  /** What is left of the `?timeout=` that the API server put in the URL. Default: the hook's timeout. */
   readonly timeoutMs?: number;
 }
 
@@ -41,9 +37,11 @@ function rejected(status: ReviewReply["status"], message: string): ReviewReply {
 }
 
 /** The hook's time, which leaves some for the answer to reach the API server. */
-function timeFor({ timeoutSeconds }: ActiveHook, { timeout, elapsedMs = 0, timeoutMs }: ReviewCall): number {
-  const asked = Number(/^([1-9]\d?)s$/.exec(timeout ?? "")?.[1] ?? timeoutSeconds);
-  const leftMs = Math.min(timeoutMs ?? asked * 1000, timeoutSeconds * 1000) - elapsedMs;
+function timeFor(
+  { timeoutSeconds }: ActiveHook,
+  { timeoutMs = Number.POSITIVE_INFINITY }: ReviewCall,
+): number {
+  const leftMs = Math.min(timeoutMs, timeoutSeconds * 1000);
   return Math.max(Math.floor(leftMs - Math.min(leftMs / 4, 1000)), 1);
 }
 
@@ -108,7 +106,7 @@ export class Reviewer {
   async answer(call: ReviewCall): Promise<ReviewReply> {
     const served = this.#served.get(call.path);
     if (served === undefined) return rejected(404, "No hook has this path.");
-    if (call.body.length > MAX_REVIEW_BYTES)
+    if (Buffer.byteLength(call.body) > MAX_REVIEW_BYTES)
       return rejected(413, `A review may have at most ${MAX_REVIEW_BYTES} bytes.`);
     const request = parseReview(call.body);
     if (request === undefined)

@@ -61,18 +61,16 @@ const reviewSchema = z.object({
   }),
 });
 
-function parsed(body: Uint8Array | string): unknown {
+function parsed(body: string): unknown {
   try {
-    return parseJson(
-      typeof body === "string" ? body : new TextDecoder("utf-8", { fatal: true }).decode(body),
-    );
+    return parseJson(body);
   } catch {
     return undefined;
   }
 }
 
 /** Undefined for anything but an AdmissionReview. */
-export function parseReview(body: Uint8Array | string): ReviewRequest | undefined {
+export function parseReview(body: string): ReviewRequest | undefined {
   const request = reviewSchema.safeParse(parsed(body)).data?.request;
   const object = request?.operation === "DELETE" ? request.oldObject : request?.object;
   if (!request || !object) return undefined;

@@ -1,7 +1,8 @@
 import { objectId } from "../../../events/request.ts";
 import { fingerprint } from "../../base/fingerprint.ts";
 import { stringifyJson } from "../../base/json.ts";
-import { type Observer, traitsOf } from "../../engine/index.ts";
+import { type AdmissionPlan, type Observer, type ReviewReport, traitsOf } from "../../engine/index.ts";
+import { admissionReport, reviewNotes } from "./admission.ts";
 import { joinReports, type PlanReport, reportOf } from "./report.ts";
 
 type DecisionReport = Parameters<NonNullable<Observer["decided"]>>[0];
@@ -41,6 +42,7 @@ export class LiveReport {
   readonly #last = new Map<string, string>();
   #news: PlanReport[] = [];
   readonly #objects = new Set<string>();
+  #planned = 0;
 
   add(decided: DecisionReport): void {
     const id = `${decided.handler} ${objectId(decided.object)}`;
@@ -56,10 +58,23 @@ export class LiveReport {
     this.#objects.add(id);
   }
 
+  addReview(review: ReviewReport): void {
+    const notes = reviewNotes(review);
+    if (notes.length === 0) return;
+    this.#news.push({ ...reportOf({ objects: [], skipped: [] }), notes });
+    this.#objects.add(`${review.handler} ${objectId(review.object)}`);
+  }
+
+  addPlan(plan: AdmissionPlan): void {
+    this.#news.push(admissionReport(plan));
+    this.#planned += plan.objects;
+  }
+
   /** What has been added since the last call, if anything. */
   take(): PlanReport | undefined {
     if (this.#news.length === 0) return undefined;
-    const report = joinReports(this.#news, this.#objects.size);
+    const report = joinReports(this.#news, this.#objects.size + this.#planned);
+    this.#planned = 0;
     this.#news = [];
     this.#objects.clear();
     return report;

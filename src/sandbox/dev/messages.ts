@@ -10,6 +10,8 @@ export interface BuildOptions {
   readonly watchLabelSelector?: string;
   /** In place of the config's own `mode`. */
   readonly mode: Mode;
+  /** Only on a throwaway control plane, which can reach this process and which nobody depends on. */
+  readonly servesAdmission?: boolean;
 }
 
 export interface Loaded {

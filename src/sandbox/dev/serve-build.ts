@@ -7,18 +7,30 @@ import { loadConfig } from "../../config/load.ts";
 import { toSettings } from "../../config/settings.ts";
 import "../../config/user-module.ts";
 import {
+  type AdmissionPlan,
   type Engine,
   type Logger,
   listCheckpoints,
+  modesOf,
   newRequest,
   type Observer,
+  planAdmission,
   reachableShard,
 } from "../../engine/index.ts";
 import { connectKubeconfig } from "../../kube/auth/kubeconfig.ts";
 import { requireAccess } from "../../ops/doctor/preflight.ts";
 import { startLocal } from "../../runtime/local/index.ts";
+import type { LocalHooks } from "../../testing/local-hooks.ts";
 import type { BuildOptions, FromBuild, ToBuild } from "./messages.ts";
 import { stampOf } from "./stamps.ts";
+
+const HOOKS_NOT_SERVED =
+  "Admission hooks are only run over the objects that exist. For live requests, use --sandbox.";
+
+export interface BuildObserver extends Observer {
+  /** What the admission hooks make of the objects that exist. */
+  planned(plan: AdmissionPlan): void;
+}
 
 function send(message: FromBuild): Promise<unknown> {
   return new Promise((sent) => process.send?.(message, sent));
@@ -32,13 +44,14 @@ async function load(options: BuildOptions): Promise<Pick<Engine, "settings" | "c
   });
   const { mode, watchLabelSelector, kubeconfig, context } = options;
   const settings = toSettings({ ...config, mode }, definitions, { watchLabelSelector });
-  const crds = crdsOf(settings.handlers.flatMap(({ definition }) => ownKinds(definition)));
+  const crds = crdsOf(Object.values(definitions).flatMap(ownKinds));
   const cluster = await connectKubeconfig({ kubeconfig, context });
   await requireAccess(settings, cluster);
+  if (settings.admission && !options.servesAdmission) warnings.push(HOOKS_NOT_SERVED);
   await send({
     type: "loaded",
     server: cluster.server,
-    modes: Object.fromEntries(settings.handlers.map((handler) => [handler.definition.name, handler.mode])),
+    modes: modesOf(settings),
     crds: crds.map(({ manifest }) => manifest),
     warnings: [...warnings, ...crds.flatMap((crd) => crd.warnings)],
   });
@@ -58,8 +71,17 @@ async function requestKnownObjects(engine: Engine): Promise<void> {
   }
 }
 
+async function serveHooks(
+  engine: Engine,
+  { servesAdmission }: BuildOptions,
+): Promise<LocalHooks | undefined> {
+  if (!servesAdmission || engine.settings.admission === undefined) return undefined;
+  const { serveLocalHooks } = await import("../../testing/local-hooks.ts");
+  return serveLocalHooks(engine, { name: "shardloop-dev", admin: engine.cluster });
+}
+
 /** Loads, starts and stops when the parent says so. It never rejects. */
-export async function serveBuild(log: Logger, observer: Observer): Promise<void> {
+export async function serveBuild(log: Logger, observer: BuildObserver): Promise<void> {
   const inbox = on(process, "message");
   const next = async (): Promise<ToBuild> => (await inbox.next()).value[0];
   try {
@@ -70,8 +92,11 @@ export async function serveBuild(log: Logger, observer: Observer): Promise<void>
     if ((await next()).type !== "start") return;
     const running = await startLocal({ ...parts, stateDir: first.options.stateDir, log, observer });
     await requestKnownObjects(running.engine);
+    const hooks = await serveHooks(running.engine, first.options);
     await send({ type: "started" });
+    if (parts.settings.admission) void planAdmission(running.engine).then((plan) => observer.planned(plan));
     await Promise.race([running.done, next()]);
+    await hooks?.close();
     await running.stop();
   } catch (error) {
     await send({ type: "failed", message: messageOf(error), inProject: error instanceof UsageError });

@@ -18,6 +18,8 @@ export interface Repair {
 export interface Stage {
   /** Has every right. */
   readonly cluster: Cluster;
+  /** Whether the API server will call the handlers' admission hooks. */
+  readonly servesAdmission: boolean;
   /** Aborts on Ctrl-C. */
   readonly signal: AbortSignal;
   /**
@@ -44,8 +46,10 @@ export interface Scene {
 
 /** One handler's part of the tour. It keeps to namespaces of its own, since all handlers run at once. */
 export interface Chapter {
-  /** A built-in handler's name. */
+  /** A built-in handler's name, or that of `policy`. */
   readonly handler: string;
+  /** A policy's file, relative to examples/. */
+  readonly policy?: string;
   /** One line on what the handler does. */
   readonly title: string;
   /** Loads CRDs and examples, before the engine starts. Chapters prepare one after another. */

@@ -23,6 +23,8 @@ export interface EngineAccess {
 export interface Runner {
   /** Completes "shardloop is running …", such as "in one process". */
   readonly description: string;
+  /** Whether it serves admission hooks. If not, the chapters of policies are left out. */
+  readonly servesAdmission?: boolean;
   /** Further top-level keys for the tour's config. */
   readonly config?: Readonly<Record<string, unknown>>;
   /** Resolves once changes will be noticed, and stops what it starts through `defer`. */

@@ -1,5 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { stringify } from "yaml";
 import { messageOf } from "../../base/errors.ts";
 import { loadConfig } from "../../config/load.ts";
@@ -7,7 +8,7 @@ import type { Logger } from "../../engine/index.ts";
 import { type ControlPlane, startControlPlane } from "../../testing/control-plane.ts";
 import { type Chapter, type Scene, SHARD_LABEL, type Stage } from "./chapter.ts";
 import type { EngineAccess, Runner } from "./runner.ts";
-import { createStage, type Narrator } from "./stage.ts";
+import { createStage, EXAMPLES, type Narrator } from "./stage.ts";
 
 const PATIENCE_MS = 60_000;
 
@@ -40,13 +41,21 @@ type CleanUp = Parameters<Stage["defer"]>[0];
 async function playOn(plane: ControlPlane, options: SandboxOptions, defer: Stage["defer"]): Promise<Access> {
   const { chapters, runner, narrator, log, signal, during, patienceMs = PATIENCE_MS } = options;
   const { directory, kubeconfig } = plane;
-  const stage = createStage({ plane, narrator, patienceMs, signal, defer });
+  const { servesAdmission = false } = runner;
+  const stage = createStage({ plane, narrator, patienceMs, signal, defer, servesAdmission });
 
   const scenes = new Map<Chapter, Scene>();
   await during("Loading the examples", async () => {
-    for (const chapter of chapters) scenes.set(chapter, await chapter.prepare(stage));
+    for (const chapter of chapters) {
+      if (servesAdmission || !chapter.policy) scenes.set(chapter, await chapter.prepare(stage));
+    }
   });
-  const handlers = Object.fromEntries([...scenes].map(([{ handler }, scene]) => [handler, scene.options]));
+  const handlers = Object.fromEntries(
+    [...scenes].map(([{ handler, policy }, scene]) => [
+      policy ? fileURLToPath(new URL(policy, EXAMPLES)) : handler,
+      scene.options,
+    ]),
+  );
   const config = join(directory, "shardloop.yaml");
   await writeFile(
     config,

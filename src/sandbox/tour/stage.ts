@@ -10,7 +10,7 @@ import type { Stage } from "./chapter.ts";
 
 const POLL_MS = 5;
 const SLOWEST_POLL_MS = 200;
-const EXAMPLES = new URL(
+export const EXAMPLES = new URL(
   "examples/",
   pathToFileURL(createRequire(import.meta.url).resolve("shardloop/package.json")),
 );
@@ -23,7 +23,7 @@ export interface Narrator {
   repaired(repair: { readonly change: string; readonly outcome: string; readonly ms: number }): void;
 }
 
-export interface StageOptions extends Pick<Stage, "signal" | "defer"> {
+export interface StageOptions extends Pick<Stage, "signal" | "defer" | "servesAdmission"> {
   readonly plane: ControlPlane;
   readonly narrator: Narrator;
   /** How long anything may take before the tour fails. */
@@ -42,7 +42,14 @@ async function create(plane: ControlPlane, manifest: Manifest, fieldManager: str
   ];
 }
 
-export function createStage({ plane, narrator, patienceMs, signal, defer }: StageOptions): Stage {
+export function createStage({
+  plane,
+  narrator,
+  patienceMs,
+  signal,
+  defer,
+  servesAdmission,
+}: StageOptions): Stage {
   async function until(what: string, done: () => Promise<boolean>): Promise<void> {
     const start = performance.now();
     for (;;) {
@@ -60,6 +67,7 @@ export function createStage({ plane, narrator, patienceMs, signal, defer }: Stag
 
   return {
     cluster: plane.cluster,
+    servesAdmission,
     signal,
     defer,
     until,

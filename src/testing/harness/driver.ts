@@ -94,7 +94,7 @@ export class Driver {
 
   async plan(): Promise<Planned[]> {
     this.#now = Math.max(this.#now, Date.now());
-    const { objects, skipped } = await plan(this.#engine());
+    const { objects, skipped } = await plan(this.engine());
     const refused = skipped.find(({ missing }) => !missing);
     if (refused !== undefined) throw new ShardloopError("PLAN_FAILED", refused.error);
     return objects.map(({ object, shard, decision, error = decision?.failure }) => ({
@@ -107,7 +107,7 @@ export class Driver {
   }
 
   async trigger(event: OutsideEvent): Promise<ObjectRef[]> {
-    const { requested } = await trigger(this.#engine(), event, {
+    const { requested } = await trigger(this.engine(), event, {
       dryRun: this.#fault?.events === "lost",
     });
     return requested.map(({ object }) => object);
@@ -119,7 +119,7 @@ export class Driver {
     await this.#process?.kill();
   }
 
-  #engine(): Engine {
+  engine(): Engine {
     return {
       settings: this.#settings,
       cluster: this.#recording(this.#scope.view(this.#cluster)),
@@ -138,7 +138,7 @@ export class Driver {
 
   async #running(): Promise<EngineProcess> {
     if (this.#process?.isDead === false) return this.#process;
-    this.#process = new EngineProcess(this.#engine(), { loseEvents: this.#fault?.events === "lost" });
+    this.#process = new EngineProcess(this.engine(), { loseEvents: this.#fault?.events === "lost" });
     await this.#process.start();
     return this.#process;
   }

@@ -6,6 +6,7 @@ import type { ControlPlane } from "../control-plane.ts";
 import { Driver } from "./driver.ts";
 import type { EffectRun } from "./effects.ts";
 import { differences, type EndState, endStateOf } from "./end-state.ts";
+import { ScenarioHooks } from "./hooks.ts";
 import { describeWrite } from "./journal.ts";
 import { RunScope } from "./run-scope.ts";
 import { Scenario, settingsFor } from "./scenario.ts";
@@ -25,7 +26,9 @@ export async function runScenario(
   options: ScenarioOptions,
   script: Script,
 ): Promise<void> {
-  const kinds = settingsFor(options).handlers.flatMap(({ definition }) => ownKinds(definition));
+  // A mistake in the options is told before anything is installed.
+  settingsFor(options);
+  const kinds = ownKinds(options.handler);
   await plane.apply(crdsOf(kinds).map(({ manifest }) => manifest));
   const clean = await runOnce(plane, options, script, undefined);
   if (!options.faults) return;
@@ -74,8 +77,16 @@ async function runOnce(
   const { kubeconfig } = options;
   const own = kubeconfig === undefined ? undefined : await connectKubeconfig({ kubeconfig });
   const driver = new Driver(scope, own ?? plane.cluster, settings, fault);
+  const hooks = new ScenarioHooks(plane.cluster, scope);
   try {
-    await script(new Scenario({ plane, scope, driver }, options, fault?.name));
+    await hooks.serve(driver.engine(), options);
+    try {
+      await script(new Scenario({ plane, scope, driver, hooks }, options, fault?.name));
+    } catch (error) {
+      if (!options.allowFailedReviews) hooks.requireNoFailures(error);
+      throw error;
+    }
+    if (!options.allowFailedReviews) hooks.requireNoFailures();
     const objects = options.faults ? await scope.objects() : [];
     const kept = objects.flatMap((object) =>
       options.normalize ? (options.normalize(object) ?? []) : object,
@@ -87,6 +98,7 @@ async function runOnce(
     };
   } finally {
     await driver.kill();
+    await hooks.close();
     await own?.close();
     await scope.clear();
   }

@@ -9,7 +9,7 @@ import { UsageError } from "../../base/errors.ts";
 import { ConfigError, check } from "../../config/problems.ts";
 import { configSchema } from "../../config/schema.ts";
 import { strayLimits, toSettings } from "../../config/settings.ts";
-import type { Settings } from "../../engine/index.ts";
+import type { ReviewReport, Settings } from "../../engine/index.ts";
 import { listPages } from "../../kube/cluster.ts";
 import type { KubeObject, Labels, ObjectKey, ResourceType } from "../../kube/objects.ts";
 import type { ApplyOptions } from "../control-plane/apply.ts";
@@ -17,6 +17,7 @@ import { type Manifests, readManifests } from "../control-plane/manifests.ts";
 import type { ControlPlane } from "../control-plane.ts";
 import type { Driver } from "./driver.ts";
 import type { EffectMatch, EffectRun } from "./effects.ts";
+import type { ScenarioHooks } from "./hooks.ts";
 import type { RunScope } from "./run-scope.ts";
 import type {
   Configuration,
@@ -54,6 +55,7 @@ export interface Stage {
   readonly plane: ControlPlane;
   readonly scope: RunScope;
   readonly driver: Driver;
+  readonly hooks: ScenarioHooks;
 }
 
 /** What a test can do. The handler runs only within `settle`, `advance` and `resync`. */
@@ -106,6 +108,11 @@ export class Scenario {
     return [...this.#stage.driver.journal.reconciles];
   }
 
+  /** What the admission hooks have answered so far. */
+  get reviews(): ReviewReport[] {
+    return [...this.#stage.hooks.reviews];
+  }
+
   /** Runs the handler until it has nothing left to do now. Throws if it never gets there, or keeps failing. */
   settle(options: SettleOptions = {}): Promise<void> {
     return this.#stage.driver.settle(options);
@@ -141,7 +148,9 @@ export class Scenario {
   /** Kills the engine. The next `settle` starts it on the same store, with these options or config if given. */
   async restart(changes: Configuration = {}): Promise<void> {
     this.#options = { ...this.#options, ...changes };
-    await this.#stage.driver.kill(settingsFor(this.#options));
+    const { driver, hooks } = this.#stage;
+    await driver.kill(settingsFor(this.#options));
+    await hooks.serve(driver.engine(), this.#options);
   }
 
   /** Creates another namespace for this run, and returns its name. */

@@ -1,4 +1,5 @@
 import type { ObjectRef } from "../../../events/request.ts";
+import type { Admission } from "../../api/admission.ts";
 import type { Handler } from "../../api/handler.ts";
 import type { Outcome, SummaryLine } from "../../engine/index.ts";
 import type { KubeObject } from "../../kube/objects.ts";
@@ -11,7 +12,11 @@ export interface Configuration {
 }
 
 export interface ScenarioOptions extends Configuration {
-  readonly handler: Handler;
+  readonly handler: Handler | Admission;
+  /** Whether the API server calls the handler's admission hooks. Default: only those of a policy. */
+  readonly admission?: boolean;
+  /** A hook that throws or hangs does not fail the scenario, so that the test can look at it. */
+  readonly allowFailedReviews?: boolean;
   /** Repeats the scenario with a crash after each write and effect, then with duplicated and with lost events. */
   readonly faults?: boolean;
   /** The path of a kubeconfig for the engine, such as one with only the generated RBAC. The test stays the administrator. */

@@ -1,0 +1,3 @@
+mode: observe
+handlers:
+  ./handler.ts: { allowed: [registry.example.com] }
