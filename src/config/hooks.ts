@@ -132,6 +132,7 @@ export function hooksOf(definition: Handler | Admission, options: unknown, mode:
   const hooks = entries.flatMap((entry: AdmissionHooks) => {
     requireShape(entry, policy ? POLICY_KEYS : HOOK_KEYS);
     const kinds = ownKinds(entry);
+    const subresources = subresourcesOf(entry, kinds);
     const name = policy || entry.name === undefined ? definition.name : `${entry.name}.${definition.name}`;
     const implied = isPolicy(definition)
       ? kinds.map((kind) => allow(kind, "get", "list"))
@@ -143,7 +144,7 @@ export function hooksOf(definition: Handler | Admission, options: unknown, mode:
       mode,
       options,
       kinds,
-      subresources: subresourcesOf(entry, kinds),
+      subresources,
       namespaceSelector: selectorOf(entry, "namespaceSelector"),
       objectSelector: selectorOf(entry, "objectSelector"),
       matchConditions: matchConditionsOf(entry),
