@@ -9,6 +9,7 @@ import {
   type Resources,
   shardIds,
 } from "./cloudformation.ts";
+import { dashboardResources } from "./dashboard.ts";
 import { stackFunctions } from "./functions.ts";
 import { outsideEventResources } from "./outside-events.ts";
 import { functionRole, podRole } from "./roles.ts";
@@ -32,6 +33,7 @@ export function stackTemplate(installation: Installation): Template {
     ...functions.map((entry) => functionRole(installation, entry)),
     podRole(installation),
     alarmResources(installation),
+    dashboardResources(installation),
   );
   const Outputs: Record<string, Output> = {
     BusName: { Description: "The bus that carries the requests", Value: installation.names.bus },

@@ -119,6 +119,7 @@ export const awsSchema = z
       .boolean()
       .default(true)
       .describe("Publish CloudWatch metrics. Without them only the queues have alarms."),
+    dashboard: z.boolean().default(false).describe("Add a CloudWatch dashboard to the stack."),
     groupEvents: z
       .boolean()
       .default(true)

@@ -54,6 +54,7 @@ const everything = {
     kmsKeyArn: KEY,
     permissionsBoundary: BOUNDARY,
     logRetentionDays: 7,
+    dashboard: true,
     alarms: { emails: ["on-call@example.com"] },
     tags: { team: "platform" },
   },

@@ -13,3 +13,4 @@ export const kustomize = peer("kustomize", "kustomize=5.8.1", ["version"], /^v?5
 export const argocd = peer("argocd", "argocd-cli=3.4.3", ["version", "--client", "--short"], /v3\.4\./);
 export const redis = peer("redis-server", "redis-server=8.8.0", ["--version"], /v=[78]\./);
 export const kubectl = peer("kubectl", "kubernetes-client=1.34.3", ["version", "--client"], /v1\.34\./);
+export { promtool } from "../monitoring/support.ts";
