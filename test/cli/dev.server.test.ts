@@ -87,3 +87,19 @@ it("ends if no edit could make it start", async () => {
     stderr: expect.stringContaining("403"),
   });
 });
+
+it("runs a policy over what exists, and installs no webhook in a real cluster", async () => {
+  const { cwd, namespace, spawn, add } = await aProject(plane, { handlers: { "./named.ts": {} } });
+  const policy = `import { ConfigMap, defineAdmission } from "shardloop";
+    export default defineAdmission({ name: "named", for: ConfigMap, validate: () => ({ deny: "too short" }) });`;
+  writeFileSync(join(cwd, "named.ts"), policy);
+  await add("ConfigMap", { name: "a" });
+  const dev = spawn(["dev", "--apply"]);
+
+  await expect
+    .poll(() => dev.stdout)
+    .toContain(`Refused at admission\n  ! ConfigMap/${namespace}/a  (named)\n      too short`);
+  const path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+  expect(await plane.request("GET", path)).toMatchObject({ items: [] });
+  expect(await dev.stop("SIGINT")).toMatchObject({ code: 0 });
+});
