@@ -4,6 +4,7 @@ import { type ByOptions, type Handler, requireHandlerName } from "./handler.ts";
 import type { Kind, ObjectOf } from "./kind.ts";
 import type { Permission } from "./permissions.ts";
 import type { ClusterReader } from "./reader.ts";
+import type { OpenReservations } from "./reservations.ts";
 
 export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
 
@@ -35,6 +36,10 @@ export interface AdmissionContext<T = KubeObject, Options = unknown> {
   readonly user: UserInfo;
   /** True for a dry-run request, in `plan`, in observe mode and while paused. Change nothing then. */
   readonly dryRun: boolean;
+  /** True in observe mode and while paused: the answer is only recorded. */
+  readonly observing: boolean;
+  /** The records that the handler's reviews and reconciles share. Set `sideEffects` if you reserve. */
+  readonly reservations: OpenReservations;
   /** Aborts shortly before the API server stops waiting. Pass it to anything slow. */
   readonly signal: AbortSignal;
   /** Epoch milliseconds, fixed for this review. */

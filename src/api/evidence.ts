@@ -7,6 +7,14 @@ export interface Folding<Total> {
   fold?(total: never, change: never): Total;
 }
 
+/** The objects of one namespace that a watch last saw appear, change their link or go. */
+export interface RecentChanges {
+  /** By uid, the resourceVersion of that change. */
+  readonly versions: ReadonlyMap<string, string>;
+  /** No object that the watch saw change after this resourceVersion is missing. */
+  readonly after: string;
+}
+
 /** What a watch's `fold` has made of one namespace. */
 export interface Folded<Total> {
   /** Undefined while the namespace has no such object. */
@@ -16,6 +24,10 @@ export interface Folded<Total> {
    * seen in any namespace, in epoch milliseconds by the API server's clock, which gives whole seconds.
    */
   readonly completeUntil: number;
+  /** The total has every change up to this version. */
+  readonly resourceVersion: string;
+  /** Only for a watch with `keepRecent`. */
+  readonly recent?: RecentChanges;
 }
 
 /** What the forwarder has seen, for one own object. */

@@ -10,6 +10,7 @@ import type { Note } from "./notes.ts";
 import type { OutsideEventRule } from "./outside-events.ts";
 import type { IamStatement, Permission } from "./permissions.ts";
 import type { ClusterReader } from "./reader.ts";
+import type { OpenReservations } from "./reservations.ts";
 import type { Watch } from "./watches.ts";
 
 export interface SlotHolder {
@@ -43,6 +44,8 @@ export interface Context<Options = unknown, State = unknown> {
   mayWriteIn(namespace: string): boolean;
   /** Whether admission hooks see requests there. False for an exempt namespace, and in a config with no hook. */
   mayAdmitIn(namespace: string): boolean;
+  /** The records that the handler's reviews and reconciles share. */
+  readonly reservations: OpenReservations;
   /** For a handler with `slots`: this object's slot, and those that other objects hold. */
   readonly slots: { readonly own: SlotHolder | undefined; readonly others: readonly SlotHolder[] };
 }

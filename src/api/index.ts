@@ -4,6 +4,7 @@ export { formatDuration, parseDuration } from "../base/duration.ts";
 export { messageOf, ShardloopError } from "../base/errors.ts";
 export type { Json } from "../base/json.ts";
 export { isRecord } from "../base/json.ts";
+export { isNewer as isNewerVersion } from "../base/versions.ts";
 export type { ProxyReply, ServedResource } from "../kube/cluster.ts";
 export { ApiError, hasStatus, KindNotServedError, VersionNotServedError } from "../kube/errors.ts";
 export type {
@@ -60,7 +61,14 @@ export {
 export { type Condition, conditionsSchema, type StoredCondition, setConditions } from "./conditions.ts";
 export { type CrdOptions, type PrinterColumn, type ValidationRule, withRules } from "./crd.ts";
 export { duration } from "./duration.ts";
-export { defineEvidence, type Evidence, type Folded, type Folding, type Seen } from "./evidence.ts";
+export {
+  defineEvidence,
+  type Evidence,
+  type Folded,
+  type Folding,
+  type RecentChanges,
+  type Seen,
+} from "./evidence.ts";
 export {
   type ByOptions,
   type Context,
@@ -115,6 +123,14 @@ export {
 } from "./permissions.ts";
 export type { ClusterReader, Query, SharedQuery } from "./reader.ts";
 export { type Reference, referenced } from "./references.ts";
+export type {
+  ReadReservations,
+  Reservation,
+  ReservationShapes,
+  Reservations,
+  Reserved,
+  ReserveResult,
+} from "./reservations.ts";
 export {
   type Change,
   type Index,

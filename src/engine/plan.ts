@@ -18,6 +18,7 @@ import { readCheckpoint } from "./records/checkpoint.ts";
 import { checkCluster } from "./records/identity.ts";
 import { pauseOf, readPauses } from "./records/pause.ts";
 import { hasSlot, slotsOf, slotsSeenBy } from "./records/slots.ts";
+import { reservationsFor } from "./reservations/reservations.ts";
 import { ownSources, refTo } from "./routing.ts";
 import type { ActiveHandler, Mode } from "./settings.ts";
 import type { Store } from "./store.ts";
@@ -90,6 +91,13 @@ export async function decideUnclaimed(
     now: clock.now(),
     parts: undefined,
     signal: deadline.signal,
+    reservations: reservationsFor({
+      store,
+      clock,
+      handler: name,
+      signal: deadline.signal,
+      dryRun: how.dryRun,
+    }),
   });
 }
 

@@ -1,7 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import type { ReconcileRequest } from "../../events/request.ts";
+import { z } from "../../src/api/index.ts";
+import { systemClock } from "../../src/base/clock.ts";
 import type { Bus } from "../../src/engine/bus.ts";
+import { reservationsFor } from "../../src/engine/reservations/reservations.ts";
 import { listItems, MAX_VALUE_BYTES, type Store } from "../../src/engine/store.ts";
 
 async function idsIn(store: Store, partition: string, prefix?: string) {
@@ -41,6 +44,24 @@ export function storeContract(getStore: () => Store) {
       expect(await store.put(key, { value: 2, revision: "b", ifRevision: "other" })).toEqual(refused);
       expect(await store.put(key, { value: 2, revision: "b", ifRevision: "a" })).toEqual({ ok: true });
       expect((await store.get(key))?.value).toBe(2);
+    });
+
+    it("gives exactly the room that there is to processes that share no memory", async () => {
+      const [store, handler] = [getStore(), randomUUID()];
+      const aProcess = () =>
+        reservationsFor({
+          store: { get: (key) => store.get(key), put: (key, write) => store.put(key, write) } as Store,
+          clock: systemClock,
+          handler,
+          signal: new AbortController().signal,
+          dryRun: false,
+        })({ count: z.number(), value: z.number() }, "room");
+      const reserve = (value: number) =>
+        aProcess().reserve(value, ({ reservations }) => (reservations.length < 3 ? undefined : "full"));
+      const results = await Promise.all([0, 1, 2, 3, 4, 5].map(reserve));
+      const held = (await aProcess().read()).reservations.map(({ value }) => value);
+      expect(results.flatMap(({ refusal }, value) => (refusal ? [] : value))).toEqual(held.sort());
+      expect(held).toHaveLength(3);
     });
 
     it("accepts a write that is sent a second time", async () => {

@@ -10,6 +10,7 @@ import { createLiveReader } from "../decide/reader.ts";
 import type { SharedReads } from "../decide/shared-reads.ts";
 import type { Engine } from "../engine.ts";
 import { type RateLimit, Turns } from "../rate-limit.ts";
+import { reservationsFor } from "../reservations/reservations.ts";
 import type { ActiveHook } from "./hook.ts";
 import { checkHookResult, type HookResult } from "./result.ts";
 import type { ReviewRequest } from "./wire.ts";
@@ -38,8 +39,8 @@ function given(kind: Kind, object: KubeObject): KubeObject {
 
 /** Asks the hook, and checks its answer. Rejects when the time is up, whatever the hook does. */
 export function callHook(call: HookCall): Promise<HookResult> {
-  const { engine, shared, hook, kind, request } = call;
-  const { settings, clock } = engine;
+  const { engine, shared, hook, kind, request, dryRun } = call;
+  const { settings, clock, store } = engine;
   const now = clock.now();
   return withDeadline(clock, now + call.timeoutMs, async (deadline) => {
     const integers = new LargeIntegers();
@@ -59,7 +60,9 @@ export function callHook(call: HookCall): Promise<HookResult> {
       subresource: request.subresource,
       oldObject: request.oldObject && given(kind, request.oldObject),
       user: request.user,
-      dryRun: call.dryRun,
+      dryRun,
+      observing: dryRun && !request.dryRun,
+      reservations: reservationsFor({ store, clock, handler: hook.handler, signal: deadline.signal, dryRun }),
       signal: deadline.signal,
       now,
     };

@@ -177,7 +177,7 @@ export class EvidenceKeeper {
       const namespace = where !== undefined && "namespace" in where ? where.namespace : entry.namespace;
       const stream = witnesses.totals(watch, where?.resource, namespace);
       if (stream !== undefined) versions[stream.id] = stream.version;
-      return stream?.totals.of(namespace, now) as Folded<Total> | undefined;
+      return stream?.totals.of(namespace, now, stream.version) as Folded<Total> | undefined;
     };
     try {
       const seen = { object: entry, memory: remembered.memory, resourceVersion, now, folded };

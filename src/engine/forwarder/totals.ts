@@ -1,6 +1,7 @@
 import type { Folded } from "../../api/evidence.ts";
 import type { Watch } from "../../api/watches.ts";
 import type { KubeObject } from "../../kube/objects.ts";
+import { RecentByNamespace } from "./recent-changes.ts";
 
 interface Linked {
   readonly link: unknown;
@@ -12,11 +13,13 @@ export class Totals {
   readonly #byNamespace = new Map<string | undefined, { total: unknown; objects: number }>();
   /** Those whose total has missed a change, because a function of the watch threw. */
   readonly #spoiled = new Set<string | undefined>();
+  readonly #recent: RecentByNamespace | undefined;
   #lastCreated = "";
   #lastDeletedAt = 0;
 
   constructor(watch: Watch) {
     this.#watch = watch;
+    this.#recent = watch.keepRecent ? new RecentByNamespace(watch.keepRecent) : undefined;
   }
 
   /** Notes how far the server's clock had come. Users cannot set these two times. */
@@ -30,6 +33,7 @@ export class Totals {
 
   fold(object: KubeObject, before: Linked | undefined, after: Linked | undefined): void {
     const { namespace } = object.metadata;
+    this.#recent?.add(object);
     const known = this.#byNamespace.get(namespace);
     const objects = (known?.objects ?? 0) + Number(after !== undefined) - Number(before !== undefined);
     if (objects === 0) return void this.#byNamespace.delete(namespace);
@@ -41,10 +45,12 @@ export class Totals {
     this.#spoiled.add(metadata.namespace);
   }
 
-  of(namespace: string | undefined, now: number): Folded<unknown> | undefined {
+  of(namespace: string | undefined, now: number, resourceVersion: string): Folded<unknown> | undefined {
     if (this.#spoiled.has(namespace)) return undefined;
     const latest = Math.max(Date.parse(this.#lastCreated) || 0, this.#lastDeletedAt);
     // A server's clock that was once far ahead must not vouch for the future.
-    return { total: this.#byNamespace.get(namespace)?.total, completeUntil: Math.min(latest, now) };
+    const completeUntil = Math.min(latest, now);
+    const recent = this.#recent && { recent: this.#recent.of(namespace) };
+    return { total: this.#byNamespace.get(namespace)?.total, completeUntil, resourceVersion, ...recent };
   }
 }

@@ -16,6 +16,7 @@ import type { Checkpoint, Loop } from "../records/checkpoint.ts";
 import { PAUSED_BY_ANNOTATION } from "../records/pause.ts";
 import { hasSlot, isInPool, type SlotPool, slotsSeenBy } from "../records/slots.ts";
 import type { SummaryLine } from "../records/summary.ts";
+import { reservationsFor } from "../reservations/reservations.ts";
 import { reachableShard } from "../routing.ts";
 import type { ActiveHandler } from "../settings.ts";
 import { warnOnce } from "../warn-once.ts";
@@ -237,6 +238,7 @@ export class Reconcile {
     if (object.metadata.uid !== this.#memory.uid) this.#memory = memoryOf(undefined, object.metadata.uid);
     const observing = handler.mode === "observe";
     const paused = isPausedObject(object) ? ANNOTATED : pause;
+    const dryRun = observing || paused !== undefined;
     const decision = await decide({
       calls,
       settings,
@@ -254,7 +256,15 @@ export class Reconcile {
       parts: recreated ? undefined : checkpoint.taken?.parts,
       figures: recreated ? undefined : checkpoint.taken?.evidence,
       signal: deadline.signal,
-      dryRun: observing || paused !== undefined,
+      dryRun,
+      reservations: reservationsFor({
+        store: engine.store,
+        clock,
+        handler: address.handler,
+        signal: deadline.signal,
+        dryRun,
+        beforeWrite: () => this.#requireClaim(),
+      }),
       onMistake: (message, fields) => warnOnce(engine.log, handler, message, fields),
       beforeConfirming: (unconfirmed) => this.#holdIfOverBudget(unconfirmed),
     });
