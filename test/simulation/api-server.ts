@@ -119,6 +119,11 @@ export class ApiServer extends EventEmitter<ServerEvents> {
     return this.#commit("MODIFIED", withMetadata(object, { generation }), before);
   }
 
+  /** For a new object that admission has seen, and so has its uid already. */
+  putWithUid(object: any): any {
+    return this.#commit("ADDED", object, undefined);
+  }
+
   remove(object: any): any {
     const { finalizers, deletionTimestamp = timestampOf(this.#world.now) } = object.metadata;
     if (finalizers?.length) return this.put(withMetadata(object, { deletionTimestamp }));

@@ -59,6 +59,12 @@ export class Installation {
     this.#keepResyncing();
   }
 
+  /** One that the caller hosts, and replaces when it dies. */
+  startProcess(role: string, mostSkewMs?: number): { process: Process; engine: Engine } {
+    const process = this.#start(role, mostSkewMs);
+    return { process, engine: this.#engineFor(process) };
+  }
+
   /** What the faults have left that may still cause work. */
   whatIsUnderWay(): string | undefined {
     for (const process of this.#processes) {
@@ -104,10 +110,10 @@ export class Installation {
   }
 
   /** A worker's role is its shard. */
-  #start(role: string): Process {
-    const { world, chances, config } = this.#scene;
+  #start(role: string, mostSkewMs = this.#scene.config.skewMs): Process {
+    const { world, chances } = this.#scene;
     const name = `${role}-${this.#started++}`;
-    const skewMs = config.skewMs && world.diceFor(`clock of ${name}`).between(-config.skewMs, config.skewMs);
+    const skewMs = mostSkewMs && world.diceFor(`clock of ${name}`).between(-mostSkewMs, mostSkewMs);
     const process = new Process(world, name, chances, skewMs);
     this.#processes.add(process);
     return process;

@@ -1,3 +1,4 @@
+import { enforcedMutations } from "./enforced-quotas/mutations.ts";
 import { quotaMutations } from "./quotas/mutations.ts";
 
 /** One rule of the engine, broken by one edit. The simulation must notice each. */
@@ -31,6 +32,7 @@ const CONVERGENCE = "rule 1, convergence";
 
 export const mutations: Mutation[] = [
   ...quotaMutations,
+  ...enforcedMutations,
   ...inFile("events/evidence.ts", [
     "the evidence that arrives last wins",
     "a.at > b.at ? [b, a] : [a, b]",

@@ -48,6 +48,11 @@ export class Process {
     this.onDeath();
   }
 
+  freeze(forMs: number): void {
+    this.#frozenUntil = this.#world.now + forMs;
+    this.#world.trace(() => `${this.name} freezes for ${forMs} ms`);
+  }
+
   /** A remote call. It can fail before its effect or after it, and the process can stop on either side. */
   async call<T>(effect: () => T | Promise<T>, freezeFactor = 1): Promise<T> {
     await this.hop(freezeFactor);
@@ -62,12 +67,9 @@ export class Process {
 
   /** One trip over the network. It never ends if the process dies. */
   hop(freezeFactor = 1): Promise<void> {
-    const world = this.#world;
     if (this.alive && this.#strikes("crash", this.#chances.crash)) this.kill();
-    if (this.alive && !this.frozen && this.#strikes("freeze", this.#chances.freeze * freezeFactor)) {
-      this.#frozenUntil = world.now + this.#dice.between(5000, 150_000);
-      world.trace(() => `${this.name} freezes for ${this.#frozenUntil - world.now} ms`);
-    }
+    if (this.alive && !this.frozen && this.#strikes("freeze", this.#chances.freeze * freezeFactor))
+      this.freeze(this.#dice.between(5000, 150_000));
     const delayMs = this.#strikes("slow call", this.#chances.slow)
       ? this.#dice.between(100, 4000)
       : this.#dice.between(1, 15);

@@ -1,6 +1,7 @@
 import { assertion, assertions } from "./assertion.ts";
 import { checks } from "./checks/index.ts";
 import { expectPromptWork } from "./checks/promptness.ts";
+import { ENFORCED_RUNS, runEnforcedQuotas } from "./enforced-quotas/index.ts";
 import { faults } from "./faults/index.ts";
 import { features } from "./features/index.ts";
 import { GeneratedHandler } from "./handlers.ts";
@@ -130,9 +131,10 @@ export async function simulate(seed: number, options: Options = {}): Promise<Sim
   // Stacks would take a tenth of the time.
   if (!options.trace) Error.stackTraceLimit = 0;
   try {
-    await (QUOTA_RUNS.includes(options.with?.[0] ?? "")
-      ? runQuotas(scene, options.with!)
-      : run(scene, options));
+    const [first = ""] = options.with ?? [];
+    if (QUOTA_RUNS.includes(first)) await runQuotas(scene, options.with!);
+    else if (ENFORCED_RUNS.includes(first)) await runEnforcedQuotas(scene, options.with!);
+    else await run(scene, options);
   } finally {
     Error.stackTraceLimit = stackTraceLimit;
   }

@@ -27,11 +27,11 @@ it.each(Array.from({ length: SEEDS / BATCH }, (_, n) => n * BATCH + 1))(
   },
 );
 
-it(`keeps a quota right beside admission for ${QUOTA_SEEDS} seeds`, async () => {
+it.each(["quotas", "enforced quotas"])(`keeps %s right for ${QUOTA_SEEDS} seeds`, async (run) => {
   for (let seed = 1; seed <= QUOTA_SEEDS; seed++) {
     expect(
-      (await simulation.simulate(seed, { with: ["quotas"] })).violation,
-      `replay: npm run simulate -- --from ${seed} --with quotas --trace`,
+      (await simulation.simulate(seed, { with: [run] })).violation,
+      `replay: npm run simulate -- --from ${seed} --with "${run}" --trace`,
     ).toBeUndefined();
   }
 });
@@ -44,9 +44,9 @@ it("gives the same run for the same seed", async () => {
   expect(second).toEqual(first);
 });
 
-it("asserts each of the eleven rules, and has a mutation for each assertion", () => {
+it("asserts each of the twelve rules, and has a mutation for each assertion", () => {
   const rules = simulation.assertions.map((assertion) => Number(/\d+/.exec(assertion)));
-  expect(new Set(rules)).toEqual(new Set([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]));
+  expect(new Set(rules)).toEqual(new Set([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]));
   expect(new Set(mutations.map(({ caughtBy }) => caughtBy))).toEqual(new Set(simulation.assertions));
 });
 

@@ -9,18 +9,20 @@ import { namesAbove } from "../usage/usage.ts";
 import { usageEvidence } from "./evidence.ts";
 import type { ClusterResourceQuota, QuotaStatus } from "./kind.ts";
 import { listMembers, type Membership, membersAmong } from "./membership.ts";
-import { advance, type Schedule, type Sweep, type Work } from "./schedule.ts";
+import { advance, type Schedule, type Sweep, type Work, workFor } from "./schedule.ts";
 import { type Entries, entriesOf } from "./status.ts";
 
 /** Bounds a reconcile's time, and what a conflict wastes, however many members a quota has. */
 const LISTS_PER_RECONCILE = 250;
-const NAMESPACES_AT_ONCE = 8;
-const RETRY_MS = 30_000;
+export const NAMESPACES_AT_ONCE = 8;
+export const RETRY_MS = 30_000;
 
 export interface Selection {
   /** The members to count now. */
   readonly namespaces: readonly string[];
   hasLeft(namespace: string): boolean;
+  /** All of them. Known only during a sweep. */
+  readonly members?: readonly string[];
   /** What remains of the sweep afterwards. */
   readonly sweep: Sweep;
 }
@@ -45,6 +47,7 @@ export async function select(
   return {
     namespaces: [...new Set([...batch, ...named.filter((name) => isMember.has(name))])],
     hasLeft: (name) => !isMember.has(name),
+    members,
     sweep: rest,
   };
 }
@@ -60,7 +63,7 @@ export interface MemberCounts {
 }
 
 /** Counts these namespaces, a few at a time. */
-export async function countMembers(
+async function countMembers(
   quota: ClusterResourceQuota,
   namespaces: readonly string[],
   schedule: Schedule,
@@ -111,4 +114,22 @@ export async function countMembers(
 
   await pMap(namespaces, countOne, { concurrency: NAMESPACES_AT_ONCE });
   return { entries, gaps, timers, logs, watched };
+}
+
+/** One reconcile's counts. */
+export interface Counted extends Selection, MemberCounts {
+  /** When to reconcile again, even if nothing is due. */
+  readonly pollAt?: number;
+}
+
+export async function countForStatus(
+  quota: ClusterResourceQuota,
+  membership: Membership,
+  schedule: Schedule,
+  context: Context,
+): Promise<Counted> {
+  // Parts build on the stored entries, and a dry run never writes the first ones.
+  const parts = context.dryRun && quota.status === undefined ? undefined : context.parts;
+  const selection = await select(quota, membership, workFor(schedule, parts, context.now), context);
+  return { ...selection, ...(await countMembers(quota, selection.namespaces, schedule, context)) };
 }

@@ -1,10 +1,11 @@
-import { defineEvidence, type Seen } from "../../../api/index.ts";
+import { defineEvidence, type Seen, z } from "../../../api/index.ts";
 import { type ChargeLog, extendLog, startLog } from "../usage/charge-log.ts";
 import { disagrees, type Figure, figureOf, figureSchema, type Sighting } from "../usage/figure.ts";
 import type { QuotaSpec } from "../usage/scopes.ts";
+import { type EnforcingFigure, enforcingEvidence, enforcingFigureOf } from "./enforce/figure.ts";
 import type { ClusterResourceQuota } from "./kind.ts";
 import { entriesOf } from "./status.ts";
-import { type Summary, usageWatch } from "./watches.ts";
+import { enforcingWatch, type Summary, usageWatch } from "./watches.ts";
 
 interface Memory {
   readonly spec: QuotaSpec;
@@ -13,11 +14,15 @@ interface Memory {
 }
 
 function sightingOf(seen: Seen<Summary, Memory>, namespace: string, log: ChargeLog): Sighting {
-  return { seen, watch: usageWatch, namespace, spec: seen.memory.spec, log };
+  const watch = seen.object.summary.isEnforced ? enforcingWatch : usageWatch;
+  return { seen, watch, namespace, spec: seen.memory.spec, log };
 }
 
-export const usageEvidence = defineEvidence<Figure, Summary, Memory, ClusterResourceQuota>({
-  schema: figureSchema,
+/** The figure of a quota that is not enforced. */
+export const usageEvidence = { schema: figureSchema };
+
+export const evidence = defineEvidence<Figure | EnforcingFigure, Summary, Memory, ClusterResourceQuota>({
+  schema: z.union([figureSchema, enforcingEvidence.schema]),
   remember({ metadata, spec: { quota: spec }, status }, earlier, now) {
     const logs = new Map<string, ChargeLog>();
     for (const [namespace, { used }] of entriesOf(status)) {
@@ -30,6 +35,7 @@ export const usageEvidence = defineEvidence<Figure, Summary, Memory, ClusterReso
     return { spec, logs };
   },
   figure(seen, namespace = "") {
+    if (seen.object.summary.isEnforced) return enforcingFigureOf(seen, seen.memory.spec, namespace);
     const log = seen.memory.logs.get(namespace);
     return log && figureOf(sightingOf(seen, namespace, log));
   },

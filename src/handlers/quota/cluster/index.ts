@@ -10,17 +10,19 @@ import {
   subresource,
   TerminalError,
   warn,
+  z,
 } from "../../../api/index.ts";
 import { countingPermissions, quotaOptions } from "../usage/access.ts";
 import { describeUsage, listOf, reportGaps } from "../usage/report.ts";
 import { namesAbove } from "../usage/usage.ts";
-import { countMembers, select } from "./count.ts";
-import { usageEvidence } from "./evidence.ts";
+import { countForStatus } from "./count.ts";
+import { quotaHooks } from "./enforce/hooks.ts";
+import { evidence } from "./evidence.ts";
 import { ClusterResourceQuota, type QuotaStatus } from "./kind.ts";
 import { membershipOf } from "./membership.ts";
-import { nextLogs, nextSchedule, scheduleSchema, timerFor, workFor } from "./schedule.ts";
+import { nextLogs, nextSchedule, scheduleSchema, timerFor } from "./schedule.ts";
 import { describeStatusChange, nextStatus } from "./status.ts";
-import { namespaceWatch, summarize, usageWatch } from "./watches.ts";
+import { enforcingWatch, namespaceWatch, summarize, usageWatch } from "./watches.ts";
 
 export { clusterQuotaWithCrd } from "./crd.ts";
 export { ClusterResourceQuota };
@@ -40,20 +42,26 @@ function limitsAndMembers(status: ClusterResourceQuota["status"]): unknown {
 
 export default defineHandler({
   name: "cluster-quota",
-  options: quotaOptions,
+  options: quotaOptions.extend({
+    enforce: z
+      .boolean()
+      .optional()
+      .describe("Refuse, through admission, what would exceed a quota. Not on OpenShift"),
+  }),
   state: scheduleSchema,
   sideEffects: false,
   for: ClusterResourceQuota,
   changesIn: (quota) => quota.spec,
-  summarize,
-  watches: [namespaceWatch, usageWatch],
-  evidence: usageEvidence,
+  summarize: (quota, { enforce }) => summarize(quota, enforce),
+  watches: ({ enforce }) => [namespaceWatch, enforce ? enforcingWatch : usageWatch],
+  evidence,
+  admission: ({ enforce, count }) => (enforce ? quotaHooks(count) : []),
   permissions: (options) => [
     allow(subresource(ClusterResourceQuota, "status"), "patch"),
     allow(Namespace, "get"),
     ...countingPermissions(options),
   ],
-  // Nothing refuses what exceeds a cluster quota on plain Kubernetes, so people need an alarm for it.
+  // Without `enforce`, nothing refuses what exceeds a cluster quota on plain Kubernetes, so people need an alarm for it.
   cloudWatchMetrics: { ClusterQuotasOverLimit: { gauge: "names_over_limit", above: 0 } },
 
   async reconcile(quota, context) {
@@ -62,11 +70,11 @@ export default defineHandler({
     if ("invalid" in membership) {
       throw new TerminalError(`spec.selector.labels is not valid: ${membership.invalid}. Correct the quota.`);
     }
-    // Parts build on the stored entries, and a dry run never writes the first ones.
-    const parts = context.dryRun && quota.status === undefined ? undefined : context.parts;
-    const work = workFor(schedule, parts, now);
-    const { namespaces, hasLeft, sweep } = await select(quota, membership, work, context);
-    const { entries, gaps, timers, logs, watched } = await countMembers(quota, namespaces, schedule, context);
+    const count = context.options.enforce
+      ? (await import("./enforce/count.ts")).countForAdmission
+      : countForStatus;
+    const counted = await count(quota, membership, schedule, context);
+    const { hasLeft, sweep, entries, gaps, timers, logs, watched, pollAt } = counted;
 
     const status = nextStatus(quota, entries, hasLeft);
     const reason = status === undefined ? "" : describeStatusChange(quota.status, status);
@@ -90,7 +98,7 @@ export default defineHandler({
       notes,
       state,
       routine: isDeepStrictEqual(limitsAndMembers(quota.status), limitsAndMembers(status)),
-      ...timerFor(state, now),
+      ...timerFor(state, now, pollAt),
       // A retry in mid-sweep would ask for another sweep. The schedule has the namespaces that failed.
       failure: sweep === undefined ? failure : undefined,
       gauges: {

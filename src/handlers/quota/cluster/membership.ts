@@ -1,4 +1,5 @@
 import {
+  type AdmissionReader,
   type ClusterReader,
   isLabelKey,
   isLabelValue,
@@ -64,7 +65,7 @@ export function isMember(membership: Membership, { labels, annotations }: Namesp
 }
 
 /** The names of all members, sorted. */
-export async function listMembers(cluster: ClusterReader, membership: Membership): Promise<string[]> {
+export async function listMembers(cluster: AdmissionReader, membership: Membership): Promise<string[]> {
   const members: string[] = [];
   for await (const page of cluster.metadataPages(Namespace)) {
     for (const { metadata } of page) if (isMember(membership, metadata)) members.push(metadata.name);

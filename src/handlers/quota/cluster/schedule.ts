@@ -85,7 +85,8 @@ export function nextLogs(
 export function timerFor(
   { due, sweepAt, sweep }: Schedule,
   now: number,
+  pollAt?: number,
 ): Pick<Result, "requeueAfter" | "requeueParts"> {
-  const at = sweep === undefined ? earliest(due[0]?.[1], sweepAt) : now;
+  const at = sweep === undefined ? earliest(due[0]?.[1], sweepAt, pollAt) : now;
   return at === undefined ? {} : { requeueAfter: at - now, requeueParts: [] };
 }

@@ -5,10 +5,12 @@ import { isMember, type Membership, membershipOf, type NamespaceFacts } from "./
 
 export interface Summary extends UsageSummary {
   readonly membership: Membership;
+  readonly isEnforced?: true;
 }
 
-export function summarize({ spec }: ClusterResourceQuota): Summary {
-  return { ...summarizeUsage(spec.quota), membership: membershipOf(spec.selector) };
+export function summarize({ spec }: ClusterResourceQuota, enforce?: boolean): Summary {
+  const summary = { ...summarizeUsage(spec.quota), membership: membershipOf(spec.selector) };
+  return enforce ? { ...summary, isEnforced: true } : summary;
 }
 
 /** The quotas that select a namespace, or all of them if nothing is known of it, each for that one part. */
@@ -36,3 +38,6 @@ export const usageWatch = watchUsage<Summary>({
   ignoreCreation: false,
   quotasOver: (name, index) => quotasOver(name, index.link(namespaceWatch, { name }), index),
 });
+
+/** With more, the figures of ten busy members would not fit one request. */
+export const enforcingWatch = { ...usageWatch, keepRecent: 24 };

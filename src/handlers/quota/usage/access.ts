@@ -1,4 +1,12 @@
-import { allow, allowIfGranted, anyResource, type Permission, Secret, z } from "../../../api/index.ts";
+import {
+  allow,
+  allowIfGranted,
+  anyResource,
+  type GroupResource,
+  type Permission,
+  Secret,
+  z,
+} from "../../../api/index.ts";
 import { deviceClasses } from "./devices.ts";
 import { namedEvaluators, parseResourceName } from "./evaluators.ts";
 
@@ -19,13 +27,17 @@ export const quotaOptions = z.strictObject({
     .describe("Further resources for the generated RBAC to cover, such as secrets or deployments.apps"),
 });
 
-/** Whoever may list Secrets may read them, so that right is generated only when asked for. */
-export function countingPermissions({ count }: z.output<typeof quotaOptions>): Permission[] {
+/** Those that the generated RBAC covers. Whoever may list Secrets may read them, so they must be asked for. */
+export function countedResources(count: readonly GroupResource[]): GroupResource[] {
   const usual = namedEvaluators
     .map((evaluator) => evaluator.resource)
     .filter((resource) => resource !== Secret);
+  return [...usual, ...count];
+}
+
+export function countingPermissions({ count }: z.output<typeof quotaOptions>): Permission[] {
   return [
-    ...[...usual, ...count].map((target) => allow({ namespaced: true, ...target }, "list", "watch")),
+    ...countedResources(count).map((target) => allow({ namespaced: true, ...target }, "list", "watch")),
     { ...allow(deviceClasses, "list"), optional: true },
     allowIfGranted(anyResource, "list", "watch"),
   ];

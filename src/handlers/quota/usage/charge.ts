@@ -3,7 +3,7 @@ import type { Evaluator } from "./evaluator.ts";
 import { type CountedResource, countedResourcesOf, sameResource } from "./evaluators.ts";
 import type { Rules } from "./rules.ts";
 import { type QuotaSpec, type ScopeRequirement, scopesOf } from "./scopes.ts";
-import type { Group } from "./totals.ts";
+import type { Group, Groups } from "./totals.ts";
 import { addAmount, count, ONE, type Usage, ZERO } from "./usage.ts";
 
 /** A grace period can be any number. A later end is left for resync to find. */
@@ -16,6 +16,14 @@ function bodyUsage({ body }: Evaluator, object: KubeObject, rules: Rules): Usage
     const message = `${object.kind} ${object.metadata.name}: ${messageOf(cause)}. Correct or delete it.`;
     throw new ShardloopError("USAGE_UNKNOWN", message, { cause });
   }
+}
+
+function matchesAll({ scopes }: Evaluator, traits: unknown, required: readonly ScopeRequirement[]): boolean {
+  return required.every((scope) => scopes?.matches(traits, scope));
+}
+
+export function isInScope(object: KubeObject, evaluator: Evaluator, spec: QuotaSpec): boolean {
+  return matchesAll(evaluator, evaluator.scopes?.traitsOf(object), scopesOf(spec));
 }
 
 /** Adds up what the objects of one resource cost one quota. It keeps none of them. */
@@ -61,7 +69,7 @@ export class Tally {
   }
 
   #isInScope(traits: unknown): boolean {
-    return this.#scopes.every((scope) => this.#evaluator.scopes?.matches(traits, scope));
+    return matchesAll(this.#evaluator, traits, this.#scopes);
   }
 
   /** Also notes when the charge will end. */
@@ -79,6 +87,17 @@ export class Tally {
       if (amount !== undefined) addAmount(this.used, name, amount);
     }
   }
+}
+
+/** Undefined if what some of them cost is not known. */
+export function tallyGroups(
+  groups: Groups | undefined,
+  counted: CountedResource,
+  spec: QuotaSpec,
+  now: number,
+): Tally | undefined {
+  const tally = new Tally(counted, spec, now);
+  return [...(groups?.values() ?? [])].every((group) => tally.addGroup(group)) ? tally : undefined;
 }
 
 /**

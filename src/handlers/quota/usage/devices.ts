@@ -1,6 +1,6 @@
 // From Kubernetes 1.36, a ResourceClaim is charged to the same names as a pod that asks for its devices.
 import {
-  type ClusterReader,
+  type AdmissionReader,
   defineKind,
   type GroupResource,
   type KubeObject,
@@ -23,7 +23,7 @@ interface DeviceClass extends KubeObject {
 type NamesByClass = ReadonlyMap<string, readonly string[]>;
 
 export interface Sources {
-  readonly cluster: ClusterReader;
+  readonly cluster: AdmissionReader;
   readonly now: number;
 }
 
@@ -46,7 +46,7 @@ export function namesSharedWithClaims(spec: QuotaSpec): string[] {
 }
 
 async function listIfServed<T extends KubeObject>(
-  cluster: ClusterReader,
+  cluster: AdmissionReader,
   resource: GroupResource,
   query?: Query,
 ): Promise<T[]> {
@@ -55,9 +55,9 @@ async function listIfServed<T extends KubeObject>(
 }
 
 /** A reader serves one reconcile, so all the members of a cluster quota share one list. */
-const classesByReader = new WeakMap<ClusterReader, Promise<DeviceClass[]>>();
+const classesByReader = new WeakMap<AdmissionReader, Promise<DeviceClass[]>>();
 
-async function namesByClass(cluster: ClusterReader): Promise<NamesByClass> {
+async function namesByClass(cluster: AdmissionReader): Promise<NamesByClass> {
   const listed = classesByReader.get(cluster) ?? listIfServed<DeviceClass>(cluster, deviceClasses);
   classesByReader.set(cluster, listed);
   return new Map(

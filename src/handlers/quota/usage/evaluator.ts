@@ -21,6 +21,10 @@ export interface Evaluator<T extends KubeObject = KubeObject, Traits = unknown> 
     /** A field selector that leaves out only objects whose charge has ended. */
     readonly stillCharged?: string;
   };
+  /** Whether admission checks this update. Absent: it checks only creates. */
+  checksUpdate?(object: T, oldObject: T, subresource: string | undefined): boolean;
+  /** What the object must specify for a quota with these names, and does not, in upstream's words. */
+  whatIsUnspecified?(object: T, names: readonly string[]): string | undefined;
   /** Absent: no scope ever matches this resource. */
   readonly scopes?: {
     /** All that a scope can ask of the object, as JSON. */

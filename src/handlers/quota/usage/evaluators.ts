@@ -53,11 +53,15 @@ export function evaluatorOfResource(resource: GroupResource): Evaluator {
   return namedEvaluators.find((evaluator) => sameResource(evaluator.resource, resource)) ?? counter(resource);
 }
 
+export function isCounted(resource: GroupResource): boolean {
+  return !NEVER_COUNTED.includes(resourceName(resource));
+}
+
 function evaluatorOfName(name: string): Evaluator | undefined {
   const named = namedEvaluators.find(({ counts, body }) => counts.includes(name) || body?.measures(name));
   if (named !== undefined || !name.startsWith("count/")) return named;
   const resource = parseResourceName(name.slice("count/".length));
-  return resource && !NEVER_COUNTED.includes(resourceName(resource)) ? counter(resource) : undefined;
+  return resource && isCounted(resource) ? counter(resource) : undefined;
 }
 
 /** One resource that a quota names. */

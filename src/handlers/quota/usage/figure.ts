@@ -1,5 +1,5 @@
 import { type Folding, type Seen, z } from "../../../api/index.ts";
-import { Tally } from "./charge.ts";
+import { type Tally, tallyGroups } from "./charge.ts";
 import { type ChargeLog, chargeLogSchema, type Dated, datedSchema, oldestUnsettled } from "./charge-log.ts";
 import { namesSharedWithClaims } from "./devices.ts";
 import { type CountedResource, countedResourcesOf } from "./evaluators.ts";
@@ -41,10 +41,8 @@ export interface Sighting {
 function countOf(counted: CountedResource, { seen, watch, namespace, spec }: Sighting): WatchedCount | [] {
   const folded = seen.folded(watch, { namespace, resource: watchedAs(counted, spec) });
   if (folded === undefined) return [];
-  const tallyOf = (groups: Groups | undefined): Tally | undefined => {
-    const tally = new Tally(counted, spec, seen.now);
-    return [...(groups?.values() ?? [])].every((group) => tally.addGroup(group)) ? tally : undefined;
-  };
+  const tallyOf = (groups: Groups | undefined): Tally | undefined =>
+    tallyGroups(groups, counted, spec, seen.now);
   const stored = tallyOf(folded.total?.stored);
   if (stored === undefined) return [];
   const unsettledFrom = oldestUnsettled(folded.completeUntil);

@@ -102,7 +102,7 @@ function lowered(
 }
 
 /** Whether pods alone are charged to these names. */
-async function needNoClaims(names: readonly string[], cluster: ClusterReader): Promise<boolean> {
+export async function needNoClaims(names: readonly string[], cluster: ClusterReader): Promise<boolean> {
   if (!names.some(isExtendedRequest)) return true;
   if (names.some((name) => name.startsWith(DEVICE_CLASS_REQUESTS))) return false;
   return cluster.serverVersion().then(

@@ -77,13 +77,16 @@ function largestSum(pod: Pod, side: Side): Usage {
     .reduce(raiseUsage);
 }
 
+/** Whether `spec.resources` can give this resource for the whole pod. */
+export function isPodLevel(resource: string): boolean {
+  return resource === "cpu" || resource === "memory" || resource.startsWith("hugepages-");
+}
+
 /** A pod's effective requests or limits, by resource. */
 export function podResources(pod: Pod, side: Side, { takesLargestSum }: Rules): Usage {
   const total = takesLargestSum ? largestSum(pod, side) : sumOfLargest(pod, side);
   for (const [resource, amount] of readUsage(pod.spec?.resources?.[side])) {
-    if (resource === "cpu" || resource === "memory" || resource.startsWith("hugepages-")) {
-      total.set(resource, amount);
-    }
+    if (isPodLevel(resource)) total.set(resource, amount);
   }
   for (const [resource, amount] of readUsage(pod.spec?.overhead)) {
     // No limit means unlimited, and overhead must not turn that into a small limit.

@@ -1,6 +1,6 @@
 import { Pod } from "../../../api/index.ts";
 import type { Evaluator } from "./evaluator.ts";
-import { isResizing, podResources } from "./pod-resources.ts";
+import { isPodLevel, isResizing, podResources } from "./pod-resources.ts";
 import type { Rules } from "./rules.ts";
 import { matchesClass, type ScopeRequirement } from "./scopes.ts";
 import { amountOf, ONE, type Usage } from "./usage.ts";
@@ -119,6 +119,22 @@ function matches(pod: Traits, scope: ScopeRequirement): boolean {
   }
 }
 
+/** Only for CPU and memory must each container give its amount. */
+function whatIsUnspecified({ spec }: Pod, names: readonly string[]): string | undefined {
+  if (Object.keys({ ...spec?.resources?.requests, ...spec?.resources?.limits }).some(isPodLevel))
+    return undefined;
+  const containers = [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])];
+  const missing = names.toSorted().flatMap((name) => {
+    const [, side, resource] = /^(?:(requests|limits)\.)?(cpu|memory)$/.exec(name) ?? [];
+    if (resource === undefined) return [];
+    const lacking = containers
+      .filter(({ resources }) => resources?.[side === "limits" ? side : "requests"]?.[resource] === undefined)
+      .map((container) => container.name);
+    return lacking.length > 0 ? `${name} for: ${lacking.sort().join(",")}` : [];
+  });
+  return missing.length > 0 ? `must specify ${missing.join("; ")}` : undefined;
+}
+
 export const pods: Evaluator<Pod, Traits> = {
   resource: Pod,
   counts: ["count/pods"],
@@ -129,5 +145,7 @@ export const pods: Evaluator<Pod, Traits> = {
     chargedUntil,
     stillCharged: "status.phase!=Succeeded,status.phase!=Failed",
   },
+  checksUpdate: (pod, old, subresource) => subresource === "resize" || hasDeadline(pod) !== hasDeadline(old),
+  whatIsUnspecified,
   scopes: { traitsOf, matches },
 };

@@ -1,6 +1,6 @@
 import {
-  type ClusterReader,
   defineKind,
+  type GroupResource,
   KindNotServedError,
   type KubeObject,
   type ResourceType,
@@ -31,13 +31,21 @@ interface Earlier {
   readonly used?: ResourceList;
   /** A second of the epoch. */
   readonly arrivedFrom?: number;
+  /** Told of each listed object. */
+  readonly onListed?: (resource: GroupResource, object: Pick<KubeObject, "metadata">) => void;
+  /** Also lists the objects whose charge has ended. */
+  readonly listsAll?: boolean;
 }
 
 const COUNTABLE_VERBS = ["create", "list", "watch", "delete"];
 
+function hasArrived(object: KubeObject, { arrivedFrom = Infinity }: Earlier): boolean {
+  return createdIn(object) >= arrivedFrom;
+}
+
 async function countableType(
   { evaluator }: CountedResource,
-  cluster: ClusterReader,
+  cluster: Sources["cluster"],
 ): Promise<ResourceType | undefined> {
   if ("version" in evaluator.resource) return evaluator.resource;
   const served = await cluster.discover(evaluator.resource);
@@ -51,11 +59,12 @@ function pagesOf(
   { evaluator, names, needs }: CountedResource,
   type: ResourceType,
   namespace: string,
-  cluster: ClusterReader,
+  cluster: Sources["cluster"],
+  listsAll = false,
 ): AsyncIterable<Pick<KubeObject, "metadata">[]> | [] {
   if (needs === "nothing") return [];
   if (needs === "metadata") return cluster.metadataPages(type, { namespace });
-  const countsAll = names.some((name) => evaluator.counts.includes(name));
+  const countsAll = listsAll || names.some((name) => evaluator.counts.includes(name));
   return cluster.pages(defineKind(type), {
     namespace,
     fieldSelector: countsAll ? undefined : evaluator.body?.stillCharged,
@@ -67,7 +76,7 @@ async function countResource(
   spec: QuotaSpec,
   namespace: string,
   { cluster, now }: Sources,
-  isNew: (object: KubeObject) => boolean,
+  earlier: Earlier,
   isSecondTry = false,
 ): Promise<{ all: Tally; arrived: Tally } | Gap> {
   try {
@@ -77,19 +86,20 @@ async function countResource(
       return { names: counted.names, reason, retry: false };
     }
     const [all, arrived] = [new Tally(counted, spec, now), new Tally(counted, spec, now)];
-    for await (const page of pagesOf(counted, type, namespace, cluster)) {
+    for await (const page of pagesOf(counted, type, namespace, cluster, earlier.listsAll)) {
       // A tally that was given metadata alone reads nothing else.
       for (const object of page as KubeObject[]) {
         const rules = all.needsRules(object) ? rulesOf(await cluster.serverVersion()) : OLDEST_RULES;
         all.add(object, rules);
-        if (isNew(object)) arrived.add(object, rules);
+        if (hasArrived(object, earlier)) arrived.add(object, rules);
+        earlier.onListed?.(counted.evaluator.resource, object);
       }
     }
     return { all, arrived };
   } catch (error) {
     // Discovery then names the version that is served.
     if (error instanceof VersionNotServedError && !isSecondTry)
-      return countResource(counted, spec, namespace, { cluster, now }, isNew, true);
+      return countResource(counted, spec, namespace, { cluster, now }, earlier, true);
     return gapFrom(error, counted.evaluator.resource, counted.names);
   }
 }
@@ -102,10 +112,9 @@ export async function recount(
   sources: Sources,
 ): Promise<Recount> {
   const { resources, unknown } = countedResourcesOf(spec);
-  const isNew = (object: KubeObject): boolean => createdIn(object) >= (earlier.arrivedFrom ?? Infinity);
   const [devices, ...results] = await Promise.all([
-    countClaimedDevices(spec, namespace, sources, isNew),
-    ...resources.map((counted) => countResource(counted, spec, namespace, sources, isNew)),
+    countClaimedDevices(spec, namespace, sources, (object) => hasArrived(object, earlier)),
+    ...resources.map((counted) => countResource(counted, spec, namespace, sources, earlier)),
   ]);
   const tallies = results.filter((result) => "all" in result);
   const gaps = results.filter((result) => "reason" in result);

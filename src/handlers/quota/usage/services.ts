@@ -22,4 +22,5 @@ export const services: Evaluator<Service> = {
   resource: Service,
   counts: ["services", "count/services"],
   body: { measures: (name) => name === NODE_PORTS || name === LOAD_BALANCERS, usage },
+  checksUpdate: () => true,
 };

@@ -34,6 +34,7 @@ export const volumeClaims: Evaluator<PersistentVolumeClaim, string[]> = {
   resource: PersistentVolumeClaim,
   counts: [CLAIMS, `count/${CLAIMS}`],
   body: { measures, usage },
+  checksUpdate: () => true,
   scopes: {
     traitsOf: attributesClasses,
     matches: (classes, scope) => scope.scopeName === "VolumeAttributesClass" && matchesClass(scope, classes),
