@@ -81,9 +81,11 @@ async function launchIn(
     `--listen-client-urls=${etcdUrl}`,
     `--advertise-client-urls=${etcdUrl}`,
     `--listen-peer-urls=http://127.0.0.1:${peerPort}`,
-    // A lone member still waits for an election.
-    "--heartbeat-interval=30",
-    "--election-timeout=300",
+    // A lone member still waits for an election, though quicker heartbeats would keep an idle one busy.
+    "--heartbeat-interval=100",
+    "--election-timeout=500",
+    // Nothing here has to survive a crash.
+    "--backend-batch-interval=2s",
     ...(options.etcdFlags ?? []),
   ];
   group.start("etcd", paths.etcd, etcdFlags, GO_ENV);
