@@ -14,9 +14,9 @@ import { resolveObject } from "../../src/ops/names.ts";
 import { type ControlPlane, startControlPlane } from "../../src/testing/control-plane.ts";
 import { findProgram } from "../../src/testing/programs/find.ts";
 import { aCrd } from "../handlers/quota/fixtures.ts";
-import { kubectl } from "../peers/programs.ts";
-import { makeAuthority } from "./certificates.ts";
-import { closeAfterTest, listen } from "./support.ts";
+import { makeAuthority } from "../kube/certificates.ts";
+import { closeAfterTest, listen } from "../kube/support.ts";
+import { kubectl } from "./programs.ts";
 
 const EXEC_VERSION = "client.authentication.k8s.io/v1";
 const REVIEW = { apiVersion: "authentication.k8s.io/v1", kind: "SelfSubjectReview", metadata: {} };
