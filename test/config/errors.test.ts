@@ -68,7 +68,7 @@ describe("a config error", () => {
   });
 
   it.each([
-    ["colour: red", "c.yaml:1:1: colour: Unknown key. Remove it. The keys here are: cluster, mode,"],
+    ["colour: red", "c.yaml:1:1: colour: Unknown key. Remove it. The keys here are: cluster, clusters,"],
     ["include: [shop]", "include: Unknown key. It belongs under namespaces."],
     ["hpa-cleanup: {}", "hpa-cleanup: Unknown key. It belongs under handlers."],
     ["aws: { regoin: eu-west-1 }", 'aws.regoin: Unknown key. Did you mean "region"?'],

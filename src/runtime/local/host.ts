@@ -1,5 +1,6 @@
 import { onAbort } from "../../base/abort.ts";
 import { systemClock } from "../../base/clock.ts";
+import { UsageError } from "../../base/errors.ts";
 import {
   bindCluster,
   type Connector,
@@ -103,6 +104,12 @@ async function hostLocally<S extends Service>(
  */
 export async function startLocal(options: LocalOptions): Promise<LocalEngine> {
   const { cluster, intercept = (engine) => engine } = options;
+  // A fleet's settings name no one cluster, and have none's ceiling on the mode.
+  if (options.settings.fleet !== undefined && options.settings.clusterLabels === undefined)
+    throw new UsageError(
+      "FLEET_NEEDS_CLUSTER",
+      "This works on one cluster, and the config has a fleet. Choose one with --cluster.",
+    );
   let forwarder!: Forwarder;
   const { service, bus, ...running } = await hostLocally(options, (parts, guard) => {
     const engine = intercept({ ...parts, cluster: guard.protect(cluster) });
