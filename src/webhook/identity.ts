@@ -20,10 +20,13 @@ export interface Identity extends KeyPair {
 export type IdentitySource = (last?: Identity) => Promise<Identity>;
 
 /** Certificates of this process's own, renewed when a third of their life is left. The key never leaves its memory. */
-export function selfSigned(hosts: readonly string[], lifetimeMs?: number): IdentitySource {
+export function selfSigned(
+  hosts: readonly string[],
+  { lifetimeMs, now: readClock = Date.now }: { lifetimeMs?: number; now?: () => number } = {},
+): IdentitySource {
   let renewAt = Number.NEGATIVE_INFINITY;
   return async (last) => {
-    const now = Date.now();
+    const now = readClock();
     if (last !== undefined && now < renewAt) return last;
     const { makeCertificate } = await import("./certificate.ts");
     const pair = await makeCertificate(hosts, { now, lifetimeMs });

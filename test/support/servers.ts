@@ -42,6 +42,7 @@ export const SHARED_OPTIONS = {
       "third",
     ),
     ...usersIn([], "nobody", "stranger", "reader", "narrow", "limited"),
+    "system:node:first": ["system:nodes", "system:masters"],
     observing: ["shardloop-prod-observing:reconcile"],
     applying: ["shardloop-prod-applying:reconcile"],
     confined: ["shardloop-prod-confined:reconcile"],

@@ -6,7 +6,7 @@ import type { MetricsServer } from "../../telemetry/server.ts";
 import { hostOf } from "../../webhook/configurations.ts";
 import { type EndpointOptions, serveEndpoint } from "../../webhook/endpoint.ts";
 import { clientConfigFor, configurationTypes, type WebhookAddress } from "../../webhook/hooks.ts";
-import { fromFiles, selfSigned } from "../../webhook/identity.ts";
+import { fromFiles, type IdentitySource, selfSigned } from "../../webhook/identity.ts";
 import type { RunningEngine } from "../runtime.ts";
 import { lateClock, lateStore } from "./late-store.ts";
 
@@ -19,13 +19,14 @@ export interface AdmissionOptions
   readonly address: WebhookAddress;
   /** Default: certificates of its own. */
   readonly certDir?: string;
-  readonly certificateLifetimeMs?: number;
+  /** In place of either. */
+  readonly source?: IdentitySource;
   /** How long it goes on answering after the signal to stop. */
   readonly drainMs: number;
 }
 
 export interface AdmissionParts extends Omit<AdmissionEngine, "store" | "clock"> {
-  readonly metrics?: Pick<MetricsServer, "servesAdmission">;
+  readonly metrics?: Pick<MetricsServer, "url" | "servesAdmission">;
   /** Runs the engine until the signal. */
   reconcile(stop: AbortSignal, onStart: (engine: RunningEngine) => void): Promise<unknown>;
 }
@@ -77,10 +78,11 @@ export async function runWithAdmission(
     ...options,
     log,
     source:
-      certDir === undefined
-        ? selfSigned(hosts, options.certificateLifetimeMs)
+      options.source ??
+      (certDir === undefined
+        ? selfSigned(hosts)
         : // Behind a proxy that ends TLS, the API server never sees this certificate.
-          fromFiles(certDir, address.keepCaBundle ? hosts : []),
+          fromFiles(certDir, address.keepCaBundle ? hosts : [])),
     targets: targets.map((type) => ({ cluster, type, name: address.name, log })),
     prepare: async () => {
       await atMost(systemClock, PAUSES_WAIT_MS, whenAborted(tried.signal), stop);
@@ -97,7 +99,10 @@ export async function runWithAdmission(
   });
   metrics?.servesAdmission(() => (stop.aborted ? "stopping" : endpoint.problem()));
   const hooks = settings.admission?.hooks.map(({ path, mode }) => [path, mode]) ?? [];
-  log.info({ admission: endpoint.url, hooks: Object.fromEntries(hooks) }, "serving admission");
+  log.info(
+    { admission: endpoint.url, metrics: metrics?.url, hooks: Object.fromEntries(hooks) },
+    "serving admission",
+  );
   void endpoint.ready.then(() => endpoint.problem() ?? log.info({}, "admission is ready"));
 
   // The engine stops last, since reviews need its store.
