@@ -1,6 +1,7 @@
 // npm run bench [-- NAME...]
 import { writeFileSync } from "node:fs";
 import { cpus } from "node:os";
+import { policyLatency } from "./admission-latency.ts";
 import { awsBenchmarks } from "./aws/index.ts";
 import { cleanupLatency, timeToSettle } from "./canaries.ts";
 import { chart, type Panel } from "./chart.ts";
@@ -85,6 +86,7 @@ const benchmarks: Record<string, () => Promise<string>> = {
     return `place with ${megabytes.toFixed(1)} MB of CRDs: ${seconds.toFixed(2)} s, ${peakMiB.toFixed(0)} MiB (at most 3 s and 256 MiB: ${verdict})`;
   },
   dev: reloadTime,
+  policy: policyLatency,
   ...replicaBenchmarks,
   ...listBenchmarks,
   ...awsBenchmarks,

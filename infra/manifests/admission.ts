@@ -1,7 +1,6 @@
-import { UsageError } from "../../src/base/errors.ts";
 import type { Labels, Manifest } from "../../src/kube/objects.ts";
-import { DRAIN_MS, runWebhookAddress } from "../../src/runtime/webhook-address.ts";
-import { SERVICE_PORT, webhookConfigurations } from "../../src/webhook/hooks.ts";
+import { DRAIN_MS, requireCallable, runWebhookAddress } from "../../src/runtime/webhook-address.ts";
+import { isWholeFleet, SERVICE_PORT, webhookConfigurations } from "../../src/webhook/hooks.ts";
 import type { Installation } from "../installation.ts";
 import { METRICS_PORT } from "./pod.ts";
 import type { Account } from "./rbac.ts";
@@ -30,18 +29,10 @@ function networkPolicy(metadata: Account, matchLabels: Labels, cidrs: readonly s
 }
 
 /** Undefined if no handler has a hook. */
-export function servingFor(
-  { config, settings, path }: Installation,
-  matchLabels: Labels,
-): Serving | undefined {
+export function servingFor({ config, settings }: Installation, matchLabels: Labels): Serving | undefined {
   if (settings.admission === undefined) return undefined;
-  const { certificateSecret, clientCertificates, allowFrom, keepCaBundle, url } = config.admission;
-  if (!keepCaBundle && certificateSecret === undefined && url === undefined) {
-    throw new UsageError(
-      "ADMISSION_UNTRUSTED",
-      `${path}: admission.keepCaBundle is false, so the API server would never trust a certificate that the pods make. Set admission.certificateSecret.`,
-    );
-  }
+  const { certificateSecret, clientCertificates, allowFrom } = config.admission;
+  requireCallable({ config, settings }, certificateSecret !== undefined);
   const { service: metadata } = runWebhookAddress(config);
   const args = [`--admission-addr=:${PORT}`];
   const volumes: { name: string; secret?: object; configMap?: object }[] = [];
@@ -78,6 +69,10 @@ export function hookManifests(
   warn?: (message: string) => void,
 ): Manifest[] {
   if (settings.admission === undefined) return [];
+  if (isWholeFleet(settings)) {
+    warn?.("No webhook configuration is printed, since each cluster of a fleet has its own.");
+    return [];
+  }
   if (hasRun || settings.admission.url !== undefined)
     return webhookConfigurations(settings, runWebhookAddress(config));
   warn?.("No webhook configuration is printed, so no hook will be called. Add --run, or set admission.url.");

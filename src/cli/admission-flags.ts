@@ -82,12 +82,8 @@ export async function admissionOptions(
     log.warn({}, "no handler has an admission hook, so nothing listens on --admission-addr; leave it out");
     return undefined;
   }
-  if (!config.admission.keepCaBundle && certDir === undefined && config.admission.url === undefined)
-    throw new UsageError(
-      "ADMISSION_UNTRUSTED",
-      "admission.keepCaBundle is false, so the API server would never trust a certificate that is made here. Add --admission-cert-dir.",
-    );
-  const { DRAIN_MS, runWebhookAddress } = await import("../runtime/webhook-address.ts");
+  const { DRAIN_MS, requireCallable, runWebhookAddress } = await import("../runtime/webhook-address.ts");
+  requireCallable({ config, settings }, certDir !== undefined);
   const address = runWebhookAddress(config);
   return {
     ...admissionAddr,

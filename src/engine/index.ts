@@ -11,7 +11,7 @@ export { APPLIED_ANNOTATION } from "./decide/children.ts";
 export { type Address, type Engine, newRequest } from "./engine.ts";
 export { classifyError, StoreError } from "./errors.ts";
 export { resyncCluster } from "./fleet/catch-up.ts";
-export { Fleet, type FleetEngineParts, type ServedCluster } from "./fleet/fleet.ts";
+export { Fleet, type FleetEngineParts, logFor, type ServedCluster } from "./fleet/fleet.ts";
 export { FleetWorker } from "./fleet/fleet-worker.ts";
 export { type ClusterHealth, readHealth } from "./fleet/health.ts";
 export {

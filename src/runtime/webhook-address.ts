@@ -1,4 +1,6 @@
+import { UsageError } from "../base/errors.ts";
 import type { Config } from "../config/schema.ts";
+import type { Setup } from "../ops/runtime.ts";
 import type { WebhookAddress } from "../webhook/hooks.ts";
 import { stackNames } from "./aws/names.ts";
 
@@ -10,6 +12,23 @@ export function runWebhookAddress({ cluster, run, admission }: Config): WebhookA
   const name = stackNames(cluster.name, RUN_STAGE).stack;
   const service = { namespace: run.namespace, name: `${name}-admission` };
   return { name, service, keepCaBundle: admission.keepCaBundle };
+}
+
+/** Refuses a config whose hooks no API server could call. */
+export function requireCallable({ config, settings }: Setup, hasCertificate: boolean): void {
+  if (config.admission.url !== undefined) return;
+  if (settings.fleet !== undefined) {
+    throw new UsageError(
+      "ADMISSION_URL_MISSING",
+      "A fleet's API servers cannot all reach one Service. Set admission.url to where they can reach admission.",
+    );
+  }
+  if (config.admission.keepCaBundle || hasCertificate) return;
+  throw new UsageError(
+    "ADMISSION_UNTRUSTED",
+    "admission.keepCaBundle is false, so the API server would never trust a certificate that shardloop makes. " +
+      "Give it one, with admission.certificateSecret or --admission-cert-dir.",
+  );
 }
 
 /** Time for every node and load balancer to learn that a replica is going. */

@@ -1,3 +1,4 @@
+import { onAbort } from "../base/abort.ts";
 import { systemClock as clock, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../engine/index.ts";
@@ -17,25 +18,30 @@ export const TIMING = {
   othersWaitMs: 10_000,
 };
 
-const LAST_MOMENT_MS = 60_000;
+/** With this little left, the new certificate is used even if some cluster has not been told of it. */
+const LAST_MOMENT_MS = 600_000;
 const WITHDRAW_TIMEOUT_MS = 2000;
 
 export interface EndpointOptions extends Pick<ListenerOptions, "host" | "port" | "route" | "clientNames"> {
   readonly source: IdentitySource;
   readonly clientCaFile?: string;
   readonly log: Logger;
-  /** The replica is not ready before this is done. It starts once the port is open. */
-  prepare?(): Promise<void>;
   readonly timing?: Partial<typeof TIMING>;
-  /** The configurations whose `caBundle` it keeps, in any number of clusters. */
-  readonly targets: readonly BundleTarget[];
+}
+
+export interface KeptBundle {
+  /** Why it could not be kept at the last attempt, if so. */
+  problem(): string | undefined;
+  stop(): Promise<void>;
 }
 
 export interface Endpoint {
   readonly url: string;
   readonly port: number;
-  /** Resolves once API servers trust this replica. */
-  readonly ready: Promise<void>;
+  /** Keeps the `caBundle` of one configuration, in any cluster. */
+  keep(target: BundleTarget): KeptBundle;
+  /** Call it once the first configurations are kept. It resolves when API servers trust this replica, or at `close`. */
+  becomeReady(): Promise<void>;
   /** Why no review should be sent here yet, if so. */
   problem(): string | undefined;
   /** Goes on answering for `drainMs`, while callers learn that this replica is going. */
@@ -53,24 +59,24 @@ export async function serveEndpoint(options: EndpointOptions): Promise<Endpoint>
   let isReady = false;
   const certificate = { cert: serving.cert, key: serving.key };
   const listener = await listen({ ...options, certificate, clientCa, isReady: () => isReady });
-  const keepers = options.targets.map((target) => new BundleKeeper(target));
+  const keepers = new Map<BundleKeeper, Promise<void>>();
+  const all = (): BundleKeeper[] => [...keepers.keys()];
   const stopping = new AbortController();
   const replaced: { identity: Identity; at: number }[] = [];
-  const publish = (): void => {
+  const publish = (to = all()): void => {
     const trust = newest === serving ? serving.trust : [...newest.trust, ...serving.trust];
-    for (const keeper of keepers) keeper.trust(trust);
+    for (const keeper of to) keeper.trust(trust);
   };
   const waitingFor = (settleMs: number): BundleKeeper[] =>
-    keepers.filter(
+    all().filter(
       ({ trustedSince }) => trustedSince === undefined || clock.monotonic() - trustedSince < settleMs,
     );
 
   async function becomeReady(): Promise<void> {
     const start = clock.monotonic();
-    await options.prepare?.();
     while (!stopping.signal.aborted) {
       const waiting = new Set(waitingFor(timing.settleMs).map(({ target }) => target.cluster));
-      const servesSome = keepers.some(({ target }) => !waiting.has(target.cluster));
+      const servesSome = all().some(({ target }) => !waiting.has(target.cluster));
       isReady = waiting.size === 0 || (servesSome && clock.monotonic() - start > timing.othersWaitMs);
       if (isReady) return;
       await sleep(clock, Math.min(timing.checkMs, 50), stopping.signal);
@@ -110,7 +116,7 @@ export async function serveEndpoint(options: EndpointOptions): Promise<Endpoint>
       renewIfTrusted();
       if (replaced[0] !== undefined && clock.monotonic() - replaced[0].at >= timing.retireMs) {
         const trust = replaced.shift()?.identity.trust ?? [];
-        for (const keeper of keepers) keeper.withdraw(trust);
+        for (const keeper of all()) keeper.withdraw(trust);
       }
       await sleep(clock, timing.checkMs, stopping.signal);
     }
@@ -121,7 +127,7 @@ export async function serveEndpoint(options: EndpointOptions): Promise<Endpoint>
     if (serving.isShared) return;
     const own = [newest, serving, ...replaced.map(({ identity }) => identity)].flatMap(({ trust }) => trust);
     await Promise.allSettled(
-      keepers.map((keeper) => {
+      all().map((keeper) => {
         keeper.trust([]);
         keeper.withdraw(own);
         return keeper.sync(AbortSignal.timeout(WITHDRAW_TIMEOUT_MS));
@@ -129,26 +135,39 @@ export async function serveEndpoint(options: EndpointOptions): Promise<Endpoint>
     );
   }
 
-  publish();
-  const ready = becomeReady();
-  const running = Promise.all([keepRenewing(), ...keepers.map((keeper) => keeper.run(stopping.signal))]);
+  const renewing = keepRenewing();
   let closed: Promise<void> | undefined;
   return {
     url: listener.url,
     port: listener.port,
-    ready,
+    becomeReady,
+    keep(target) {
+      const [keeper, dropped] = [new BundleKeeper(target), new AbortController()];
+      const stopListening = onAbort(stopping.signal, () => dropped.abort());
+      publish([keeper]);
+      const running = keeper.run(dropped.signal);
+      keepers.set(keeper, running);
+      return {
+        problem: () => keeper.problem,
+        stop() {
+          stopListening();
+          dropped.abort();
+          keepers.delete(keeper);
+          return running;
+        },
+      };
+    },
     problem: () =>
       isReady
         ? undefined
-        : (keepers.find(({ problem }) => problem)?.problem ??
-          "the API server does not trust this replica yet"),
+        : (all().find(({ problem }) => problem)?.problem ?? "the API server does not trust this replica yet"),
     close(drainMs = 0) {
       closed ??= (async () => {
         listener.drain();
         if (isReady) await sleep(clock, drainMs);
         await listener.close();
         stopping.abort();
-        await Promise.all([running, ready]);
+        await Promise.all([renewing, ...keepers.values()]);
         await withdrawOwn();
       })();
       return closed;

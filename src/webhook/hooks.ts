@@ -21,6 +21,11 @@ export function configurationTypes({ admission }: Pick<Settings, "admission">): 
   return Object.values(TYPES).filter((type) => admission?.hooks.some((hook) => TYPES[hook.type] === type));
 }
 
+/** Whether these are a fleet's own settings, and not those of one of its clusters. */
+export function isWholeFleet({ fleet, clusterLabels }: Settings): boolean {
+  return fleet !== undefined && clusterLabels === undefined;
+}
+
 /** What stands before a hook's path. One endpoint serves all the clusters of a fleet. */
 export function clusterPath({ fleet, clusterName }: Pick<Settings, "fleet" | "clusterName">): string {
   return fleet === undefined ? "" : `/clusters/${clusterName}`;

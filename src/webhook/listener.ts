@@ -78,9 +78,10 @@ export interface Listener {
 }
 
 function isKnownClient(socket: TLSSocket, names: readonly string[] = []): boolean {
-  if (!socket.authorized) return false;
-  const name = socket.getPeerCertificate().subject?.CN;
-  return names.length === 0 || names.some((allowed) => allowed === name);
+  const { raw, subject } = socket.getPeerCertificate();
+  // Node calls a resumed TLS 1.3 session authorized even if it never had a certificate.
+  if (!socket.authorized || raw === undefined) return false;
+  return names.length === 0 || names.some((name) => name === subject?.CN);
 }
 
 /** Serves reviews over HTTPS. It trusts no caller, and logs nothing of one above the debug level. */

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { request } from "node:https";
+import { Agent, request } from "node:https";
 import { connect as connectPlain } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -106,6 +106,11 @@ it("closes the longest silent connection to make room for a review", async () =>
   expect(await text(slow)).toContain("HTTP/1.1 200");
 });
 
+it("hangs up on a caller that never begins its handshake", async () => {
+  const { listener } = await start({ limits: { handshakeTimeoutMs: 10 } });
+  expect(await text(connectPlain(listener.port, host))).toBe("");
+});
+
 it("ends each connection after its next review once it drains", async () => {
   const { listener, raw } = await start();
   const socket = await raw(head("Content-Length: 0"));
@@ -121,11 +126,16 @@ it("takes reviews only from clients with the right authority and name", async ()
   const issue = await makeAuthority(directory);
   const clientCa = readFileSync(join(directory, "ca.crt"), "utf8");
   const { send, listener } = await start({ clientCa, clientNames: ["api-server"] });
+  const anyName = await start({ clientCa });
   const apiServer = issue("api-server");
   const statuses = async (...clients: object[]) =>
     (await Promise.all(clients.map((client) => send("{}", client)))).map(({ status }) => status);
   expect(await statuses(apiServer, issue("kubelet"), certificate, {})).toEqual([200, 401, 401, 401]);
   expect((await send("", { method: "GET", path: "/healthz" })).status).toBe(200);
+  // Its second connection resumes the first one's TLS session.
+  const agent = new Agent();
+  for (const _ of [1, 2]) expect((await anyName.send("{}", { agent })).status).toBe(401);
+  expect((await anyName.send("{}", apiServer)).status).toBe(200);
   listener.renew(certificate, certificate.cert);
   expect(await statuses(apiServer)).toEqual([401]);
 });

@@ -93,7 +93,7 @@ it("keeps a hanging hook away from leader election and heartbeats, and answers f
   const Lease = defineKind({ group: "coordination.k8s.io", version: "v1", kind: "Lease", plural: "leases" });
   for (const kind of [Lease, { ...Lease, group: "apps", plural: "*" }]) {
     const policy = defineAdmission({ name: "slow", for: kind, validate: () => ({}) });
-    expect(() => hooksOf(policy, undefined, "apply")).toThrow("A hook cannot be on");
+    expect(() => hooksOf(policy, undefined, "apply")).toThrow(/leader election|wildcard/);
   }
   const { start, name } = await failClosed();
   await plane.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: "leaders" } });
@@ -247,7 +247,7 @@ it("writes nothing but the caBundle while it observes, and locks nothing when it
   const replica = await start();
   await expect
     .poll(async () => (await create(plane, shop, { bad: "yes" })) === "unseen" && replica.metrics())
-    .toMatch(/admission.*handler="guard".*} [1-9]/);
+    .toMatch(/admission.*controller="guard".*} [1-9]/);
   await replica.stop();
   expect(await create(plane, shop)).toBe("unseen");
   const writes = await plane.auditLog({ user: `system:serviceaccount:shardloop:${name}`, writes: true });

@@ -86,7 +86,7 @@ export async function startReplica(installation: Installation, options: ReplicaO
       log: { debug() {}, info: write, warn: write, error: write },
       metricsAddr: `${host}:0`,
       admission: { host, port: 0, address: runWebhookAddress(config), drainMs: 0, ...options, timing },
-      connect: () => connectKubeconfig({ kubeconfig }),
+      connect: (entry) => connectKubeconfig({ kubeconfig: entry?.kubeconfig ?? kubeconfig }),
       during: (_, step) => step(),
     },
     stopping.signal,

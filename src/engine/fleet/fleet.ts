@@ -24,7 +24,7 @@ export interface ServedCluster {
   readonly removed: AbortSignal;
 }
 
-function logFor(log: Logger, cluster: string): Logger {
+export function logFor(log: Logger, cluster: string): Logger {
   const at = (level: keyof Logger) => (fields: LogFields, message: string) =>
     log[level]({ cluster, ...fields }, message);
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };

@@ -14,7 +14,7 @@ import {
   type StoredWebhook,
   VALIDATING,
 } from "../../webhook/configurations.ts";
-import { type WebhookAddress, webhookConfigurations } from "../../webhook/hooks.ts";
+import { isWholeFleet, type WebhookAddress, webhookConfigurations } from "../../webhook/hooks.ts";
 import { caBundleGrants } from "../admission-grants.ts";
 import { probeService, probeUrl, type Served } from "./admission-probe.ts";
 import { attempt, type Check, sample } from "./checks.ts";
@@ -152,6 +152,7 @@ export async function checkAdmission(
   address: WebhookAddress,
   cluster: Cluster,
 ): Promise<Check[]> {
+  if (isWholeFleet(settings)) return [];
   const wanted = webhookConfigurations(settings, address);
   const endpoints = new Map<string, StoredWebhook[]>();
 

@@ -1,18 +1,18 @@
 import { whenAborted } from "../../base/abort.ts";
 import { atMost, backoff, sleep, systemClock } from "../../base/clock.ts";
 import { messageOf, UsageError } from "../../base/errors.ts";
-import { type AdmissionEngine, Reviewer } from "../../engine/index.ts";
+import type { Settings } from "../../engine/index.ts";
 import type { MetricsServer } from "../../telemetry/server.ts";
 import { hostOf } from "../../webhook/configurations.ts";
 import { type EndpointOptions, serveEndpoint } from "../../webhook/endpoint.ts";
-import { clientConfigFor, configurationTypes, type WebhookAddress } from "../../webhook/hooks.ts";
+import { clientConfigFor, type WebhookAddress } from "../../webhook/hooks.ts";
 import { fromFiles, type IdentitySource, selfSigned } from "../../webhook/identity.ts";
 import type { RunningEngine } from "../runtime.ts";
-import { lateClock, lateStore } from "./late-store.ts";
+import { Reviewers, type ReviewersParts } from "./reviewers.ts";
 
 const RESTART = { firstMs: 200, maxMs: 5000 };
-/** How long a new replica waits to learn the pauses, before it takes reviews without them. */
-const PAUSES_WAIT_MS = 3000;
+/** How long a new replica waits for the store, before it takes reviews without it. */
+const STORE_WAIT_MS = 3000;
 
 export interface AdmissionOptions
   extends Pick<EndpointOptions, "host" | "port" | "clientCaFile" | "clientNames" | "timing"> {
@@ -25,10 +25,16 @@ export interface AdmissionOptions
   readonly drainMs: number;
 }
 
-export interface AdmissionParts extends Omit<AdmissionEngine, "store" | "clock"> {
+export interface AdmissionParts extends Omit<ReviewersParts, "address" | "running"> {
   readonly metrics?: Pick<MetricsServer, "url" | "servesAdmission">;
   /** Runs the engine until the signal. */
   reconcile(stop: AbortSignal, onStart: (engine: RunningEngine) => void): Promise<unknown>;
+}
+
+function identitySource({ address, certDir }: AdmissionOptions, settings: Settings): IdentitySource {
+  const hosts = [hostOf(clientConfigFor(settings, address, ""))];
+  // Behind a proxy that ends TLS, the API server never sees this certificate.
+  return certDir === undefined ? selfSigned(hosts) : fromFiles(certDir, address.keepCaBundle ? hosts : []);
 }
 
 /** A process that exited would take admission with it, and the database's own pod might be waiting for that. */
@@ -64,62 +70,48 @@ export async function runWithAdmission(
   parts: AdmissionParts,
   stop: AbortSignal,
 ): Promise<void> {
-  const { address, certDir, drainMs } = options;
-  const { settings, cluster, log, observer, metrics } = parts;
+  const { address, drainMs } = options;
+  const { settings, log, metrics } = parts;
   let running: RunningEngine["engine"];
-  const [store, clock] = [lateStore(() => running?.store), lateClock(() => running?.clock)];
-  const reviewer = new Reviewer({ settings, cluster, log, observer, store, clock });
-  const paths = new Set(settings.admission?.hooks.map(({ path }) => path));
+  const reviewers = new Reviewers({ ...parts, address, running: () => running });
   const base = new URL(settings.admission?.url ?? "https://service").pathname.replace(/\/$/, "");
-  const hosts = [hostOf(clientConfigFor(settings, address, ""))];
-  const targets = address.keepCaBundle ? configurationTypes(settings) : [];
-  const tried = new AbortController();
   const endpoint = await serveEndpoint({
     ...options,
     log,
-    source:
-      options.source ??
-      (certDir === undefined
-        ? selfSigned(hosts)
-        : // Behind a proxy that ends TLS, the API server never sees this certificate.
-          fromFiles(certDir, address.keepCaBundle ? hosts : [])),
-    targets: targets.map((type) => ({ cluster, type, name: address.name, log })),
-    prepare: async () => {
-      await atMost(systemClock, PAUSES_WAIT_MS, whenAborted(tried.signal), stop);
-      await reviewer.sync(PAUSES_WAIT_MS);
-      reviewer.start();
-    },
-    route(whole) {
-      // A proxy may or may not pass on the path of `admission.url`.
-      const path = [whole.slice(whole.startsWith(base) ? base.length : 0), whole].find((one) =>
-        paths.has(one),
-      );
-      return path === undefined ? undefined : (call) => reviewer.answer({ ...call, path });
-    },
+    source: options.source ?? identitySource(options, settings),
+    // A proxy may or may not pass on the path of `admission.url`.
+    route: (path) =>
+      reviewers.route(path.slice(path.startsWith(base) ? base.length : 0)) ?? reviewers.route(path),
   });
   metrics?.servesAdmission(() => (stop.aborted ? "stopping" : endpoint.problem()));
-  const hooks = settings.admission?.hooks.map(({ path, mode }) => [path, mode]) ?? [];
-  log.info(
-    { admission: endpoint.url, metrics: metrics?.url, hooks: Object.fromEntries(hooks) },
-    "serving admission",
-  );
-  void endpoint.ready.then(() => endpoint.problem() ?? log.info({}, "admission is ready"));
+  await reviewers.refresh(endpoint);
+  const hooks = Object.fromEntries(settings.admission?.hooks.map(({ path, mode }) => [path, mode]) ?? []);
+  log.info({ admission: endpoint.url, metrics: metrics?.url, hooks }, "serving admission");
 
   // The engine stops last, since reviews need its store.
-  const drained = new AbortController();
+  const [tried, closing, closed] = [new AbortController(), new AbortController(), new AbortController()];
   const onChange = (engine: RunningEngine | undefined): void => {
     running = engine?.engine;
-    tried.abort();
+    if (running !== undefined && !closing.signal.aborted)
+      void reviewers.refresh(endpoint).then(() => tried.abort());
+    else tried.abort();
   };
-  const reconciling = keepReconciling(parts, onChange, drained.signal);
+  const reconciling = keepReconciling(parts, onChange, closed.signal);
+  const serving = (async (): Promise<void> => {
+    await atMost(systemClock, STORE_WAIT_MS, whenAborted(tried.signal), closing.signal);
+    await reviewers.start(STORE_WAIT_MS);
+    await endpoint.becomeReady();
+    if (!closing.signal.aborted) log.info({}, "admission is ready");
+  })();
+  const refreshing = reviewers.keepRefreshing(endpoint, closing.signal);
   try {
     await Promise.race([reconciling, whenAborted(stop)]);
     log.info({ drainMs }, "answering the last reviews; signal again to stop at once");
   } finally {
-    tried.abort();
-    await endpoint.close(stop.aborted ? drainMs : 0);
-    await reviewer.stop();
-    drained.abort();
+    closing.abort();
+    await Promise.all([endpoint.close(stop.aborted ? drainMs : 0), serving, refreshing]);
+    await reviewers.close();
+    closed.abort();
   }
   await reconciling;
 }

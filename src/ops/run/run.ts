@@ -1,5 +1,5 @@
 import { onAbort, whenAborted } from "../../base/abort.ts";
-import { messageOf, UsageError } from "../../base/errors.ts";
+import { messageOf } from "../../base/errors.ts";
 import type { Connector, Discover, Logger, Settings } from "../../engine/index.ts";
 import type { KubeconfigCluster } from "../../kube/auth/kubeconfig.ts";
 import type { MetricsServer } from "../../telemetry/server.ts";
@@ -105,15 +105,14 @@ export async function runEngine(options: RunOptions, stop: AbortSignal): Promise
       onStart?.(engine);
     });
   if (admission === undefined) await reconcile(stop);
-  else if (cluster === undefined)
-    throw new UsageError(
-      "ADMISSION_IN_FLEET",
-      "This version serves no admission for a fleet. Leave out --admission-addr.",
-    );
   else {
     const { runWithAdmission } = await import("./admission.ts");
     const observer = metrics?.observer ?? {};
-    await runWithAdmission(admission, { settings, cluster, log, observer, metrics, reconcile }, stop);
+    await runWithAdmission(
+      admission,
+      { settings, cluster, connect, log, observer, metrics, reconcile },
+      stop,
+    );
   }
   await Promise.all([cluster?.close(), metrics?.close()]);
   if (started) log.info({}, "stopped");
