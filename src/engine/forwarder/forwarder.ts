@@ -12,6 +12,7 @@ import { Outbox } from "./outbox.ts";
 import { buildReport } from "./report.ts";
 import { SharedPages } from "./shared-pages.ts";
 import { SharedWatches } from "./shared-watches.ts";
+import { StoreScans } from "./store-scans.ts";
 
 /** How long one slow list may hold up the other watches of its handler. */
 const LIST_WAIT_MS = 10_000;
@@ -85,6 +86,7 @@ export class Forwarder {
     const connections = {
       pages: new SharedPages(engine.cluster),
       watches: new SharedWatches(engine, this.#outbox),
+      scans: new StoreScans(),
     };
     this.#handlers = engine.settings.handlers.map(
       (handler) => new HandlerWatches(engine, this.#outbox, connections, handler),

@@ -9,6 +9,7 @@ import { classifyError } from "../errors.ts";
 import type { WatchHealth } from "../observer.ts";
 import type { SharedPages } from "./shared-pages.ts";
 import type { SharedWatches } from "./shared-watches.ts";
+import type { StoreScans } from "./store-scans.ts";
 import { StreamHealth } from "./stream-health.ts";
 import {
   activated,
@@ -57,6 +58,7 @@ export interface StreamSource {
 export interface Connections {
   readonly pages: SharedPages;
   readonly watches: SharedWatches;
+  readonly scans: StoreScans;
 }
 
 /**
@@ -218,7 +220,10 @@ export class Stream {
 
   async #startAfresh(): Promise<void> {
     this.#requestAll();
-    await this.#indexer.requestVanished?.();
+    const { signal } = this.#stopping;
+    await this.#connections.scans.run(() => (signal.aborted ? undefined : this.#indexer.requestVanished?.()));
+    // A scan that was left out must not count as made.
+    if (signal.aborted) return;
     this.#state = caughtUp(this.#state);
   }
 
