@@ -1,4 +1,5 @@
 import { enforcedMutations } from "./enforced-quotas/mutations.ts";
+import { fleetMutations } from "./fleet/mutations.ts";
 import { quotaMutations } from "./quotas/mutations.ts";
 
 /** One rule of the engine, broken by one edit. The simulation must notice each. */
@@ -32,6 +33,7 @@ const CONVERGENCE = "rule 1, convergence";
 
 export const mutations: Mutation[] = [
   ...quotaMutations,
+  ...fleetMutations,
   ...enforcedMutations,
   ...inFile("events/evidence.ts", [
     "the evidence that arrives last wins",

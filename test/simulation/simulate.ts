@@ -4,6 +4,7 @@ import { expectPromptWork } from "./checks/promptness.ts";
 import { ENFORCED_RUNS, runEnforcedQuotas } from "./enforced-quotas/index.ts";
 import { faults } from "./faults/index.ts";
 import { features } from "./features/index.ts";
+import { FLEET_RUNS, runFleet } from "./fleet/index.ts";
 import { GeneratedHandler } from "./handlers.ts";
 import { Installation } from "./installation.ts";
 import { QUOTA_RUNS, runQuotas } from "./quotas/index.ts";
@@ -134,6 +135,7 @@ export async function simulate(seed: number, options: Options = {}): Promise<Sim
     const [first = ""] = options.with ?? [];
     if (QUOTA_RUNS.includes(first)) await runQuotas(scene, options.with!);
     else if (ENFORCED_RUNS.includes(first)) await runEnforcedQuotas(scene, options.with!);
+    else if (FLEET_RUNS.includes(first)) await runFleet(scene, options.with!);
     else await run(scene, options);
   } finally {
     Error.stackTraceLimit = stackTraceLimit;

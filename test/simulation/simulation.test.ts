@@ -5,7 +5,7 @@ import { mutations } from "./mutations.ts";
 
 const SEEDS = 60;
 const BATCH = 30;
-const QUOTA_SEEDS = 6;
+const SEEDS_OF_OTHER_RUNS = 6;
 /** How far to search when a change of the engine has made a seed of catching-seeds.json miss. */
 const SEEDS_PER_MUTATION = 300;
 
@@ -27,14 +27,17 @@ it.each(Array.from({ length: SEEDS / BATCH }, (_, n) => n * BATCH + 1))(
   },
 );
 
-it.each(["quotas", "enforced quotas"])(`keeps %s right for ${QUOTA_SEEDS} seeds`, async (run) => {
-  for (let seed = 1; seed <= QUOTA_SEEDS; seed++) {
-    expect(
-      (await simulation.simulate(seed, { with: [run] })).violation,
-      `replay: npm run simulate -- --from ${seed} --with "${run}" --trace`,
-    ).toBeUndefined();
-  }
-});
+it.each(["quotas", "enforced quotas", "fleet"])(
+  `keeps %s right for ${SEEDS_OF_OTHER_RUNS} seeds`,
+  async (run) => {
+    for (let seed = 1; seed <= SEEDS_OF_OTHER_RUNS; seed++) {
+      expect(
+        (await simulation.simulate(seed, { with: [run] })).violation,
+        `replay: npm run simulate -- --from ${seed} --with "${run}" --trace`,
+      ).toBeUndefined();
+    }
+  },
+);
 
 it("gives the same run for the same seed", async () => {
   const [first, second]: [string[], string[]] = [[], []];
