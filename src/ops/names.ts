@@ -33,15 +33,20 @@ const SHORT_NAMES: ReadonlyMap<string, string> = new Map(
 );
 
 export function unknownName(what: string, name: string, known: readonly string[]): UsageError {
-  return new UsageError(
-    "UNKNOWN_NAME",
-    `There is no ${what} named ${JSON.stringify(name)}. Choose from: ${[...new Set(known)].join(", ")}.`,
-  );
+  const remedy =
+    known.length === 0 ? "The config has none" : `Choose from: ${[...new Set(known)].join(", ")}`;
+  return new UsageError("UNKNOWN_NAME", `There is no ${what} named ${JSON.stringify(name)}. ${remedy}.`);
 }
 
 export function requireHandler(settings: Settings, name: string): ActiveHandler {
   const handler = handlerNamed(settings, name);
   if (handler !== undefined) return handler;
+  if (settings.admission?.hooks.some((hook) => hook.handler === name)) {
+    throw new UsageError(
+      "UNKNOWN_NAME",
+      `${name} is an admission policy, and reconciles nothing. To see what it would do, run \`shardloop plan\`.`,
+    );
+  }
   throw unknownName(
     "enabled handler",
     name,

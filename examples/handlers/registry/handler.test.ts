@@ -1,3 +1,4 @@
+import { Pod } from "shardloop";
 import { type ControlPlane, runScenario, startControlPlane } from "shardloop/testing";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import handler from "./handler.ts";
@@ -25,4 +26,9 @@ it("labels a Pod from our registry, and refuses any other", () =>
     await expect(t.apply(pod("other", "nginx:1.29"), { namespace })).rejects.toThrow(
       "nginx:1.29 is not from registry.example.com",
     );
+
+    const debug = { spec: { ephemeralContainers: [{ name: "debug", image: "busybox" }] } };
+    await expect(
+      t.patch(Pod, { namespace, name: "web" }, debug, { subresource: "ephemeralcontainers" }),
+    ).rejects.toThrow("busybox is not from");
   }));

@@ -69,7 +69,9 @@ async function compare(cluster: Cluster, kind: Kind, { manifest: ours }: KindCrd
 
 /** Compares each CRD that `manifests` would print with the one in the cluster. It never rejects. */
 export function checkCrds(settings: Settings, cluster: Cluster): Promise<Check[]> {
-  const kinds = settings.handlers.flatMap(({ definition }) => ownKinds(definition));
+  const kinds = [...settings.handlers, ...(settings.admission?.hooks ?? [])].flatMap(({ definition }) =>
+    ownKinds(definition),
+  );
   return attempt("CRDs", async () => {
     const checks = crdsOf(kinds).map((crd) => {
       const name = `${crd.kind.kind} CRD`;

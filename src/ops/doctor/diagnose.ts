@@ -1,5 +1,5 @@
 import { messageOf } from "../../base/errors.ts";
-import type { Settings } from "../../engine/index.ts";
+import { modesOf, type Settings } from "../../engine/index.ts";
 import type { Cluster } from "../../kube/cluster.ts";
 import type { WebhookAddress } from "../../webhook/hooks.ts";
 import type { RuntimeState } from "../operator.ts";
@@ -33,7 +33,7 @@ export async function diagnose({
   webhooks,
   connect,
 }: DiagnoseOptions): Promise<Diagnosis> {
-  const handlers = settings.handlers.map(({ definition, mode }) => `${definition.name} (${mode})`);
+  const handlers = Object.entries(modesOf(settings)).map(([name, mode]) => `${name} (${mode})`);
   const shards = settings.shards.length === 1 ? "1 shard" : `${settings.shards.length} shards`;
   const config: Check = {
     name: "config",

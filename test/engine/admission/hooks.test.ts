@@ -2,6 +2,7 @@ import { expect, it } from "vitest";
 import { allow, ConfigMap, defineHandler, defineKind, Node, Pod, Secret } from "../../../src/api/index.ts";
 import { settingsFor, webhookEntries } from "../../../src/engine/index.ts";
 import { hookGrants } from "../../../src/ops/grants.ts";
+import { requireHandler } from "../../../src/ops/names.ts";
 import { aPolicy, settingsOf } from "./support.ts";
 
 const kind = (group: string, plural: string) => defineKind({ group, version: "v1", kind: "K", plural });
@@ -100,4 +101,9 @@ it("grants a hook only reads, and only in the included namespaces", () => {
     "list pods in shop",
     "get secrets in shop",
   ]);
+});
+
+it("tells a command that needs a reconciling handler that it named a policy", () => {
+  expect(() => requireHandler(settingsOf([aPolicy()]), "p")).toThrow("p is an admission policy");
+  expect(() => requireHandler(settingsOf([aPolicy()]), "q")).toThrow("The config has none.");
 });
