@@ -6,6 +6,8 @@ import { UsageError } from "../src/base/errors.ts";
 import { logStrayErrors } from "../src/config/stray-errors.ts";
 import type { Host } from "../src/runtime/aws/host/host.ts";
 
+const FLUSH_MS = 1000;
+
 /** The part of Lambda's context that is used. */
 export interface LambdaContext {
   readonly awsRequestId: string;
@@ -23,6 +25,13 @@ function logging({ telemetry }: Host): middy.MiddlewareObj {
       telemetry.log.error({ error }, "the invocation failed");
     },
   };
+}
+
+/** Lambda freezes the function once it has answered. */
+function flushingTraces({ tracing }: Host): middy.MiddlewareObj {
+  const flush = async ({ context }: middy.Request): Promise<void> =>
+    tracing?.flush(Math.min(FLUSH_MS, context.getRemainingTimeInMillis() / 2));
+  return { after: flush, onError: flush };
 }
 
 function checkedEvent(schema: z.ZodType): middy.MiddlewareObj {
@@ -47,7 +56,7 @@ export function lambdaHandler<Event>(
   logStrayErrors(host.telemetry.log);
   // middy's early timeout would leave unfinished work frozen, to wake in a later invocation.
   const handler = middy({ timeoutEarlyInMillis: 0 })
-    .use([logMetrics(host.telemetry.metrics), logging(host), checkedEvent(schema)])
+    .use([logMetrics(host.telemetry.metrics), logging(host), flushingTraces(host), checkedEvent(schema)])
     .before(() => host.cluster.refresh())
     .handler((event, context) => run(event as Event, Date.now() + context.getRemainingTimeInMillis()));
   return (event, context) => handler(event, context as Context);

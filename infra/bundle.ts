@@ -1,3 +1,4 @@
+import { createRequire } from "node:module";
 import { basename, extname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build, formatMessages, type Message, type Plugin } from "esbuild";
@@ -5,6 +6,7 @@ import { zipSync } from "fflate";
 import { UsageError } from "../src/base/errors.ts";
 import { isRecord } from "../src/base/json.ts";
 import { ENTRY_MODULES, type FunctionKind } from "../src/runtime/aws/names.ts";
+import { INSTALL_TRACING, TRACING_PACKAGES } from "../src/telemetry/traces/environment.ts";
 import { trims } from "./bundle-trims.ts";
 import { type Installation, packageFile } from "./installation.ts";
 
@@ -19,7 +21,21 @@ function ownModule(path: string): string {
   return fileURLToPath(new URL(`../${path}${extname(import.meta.url)}`, import.meta.url));
 }
 
-function entrySource({ config, raw, handlers }: Installation, kind: FunctionKind): string {
+/** Empty for a function that makes no spans. */
+function tracingImport({ config, path }: Pick<Installation, "config" | "path">, kind: FunctionKind): string {
+  if (!config.aws.tracing || kind === "resync" || kind === "forward") return "";
+  try {
+    for (const name of TRACING_PACKAGES) createRequire(import.meta.url).resolve(name);
+  } catch (cause) {
+    throw new UsageError("TRACING_NOT_INSTALLED", `${path}: aws.tracing is set. ${INSTALL_TRACING}`, {
+      cause,
+    });
+  }
+  return `import { createTracing } from ${JSON.stringify(ownModule("src/telemetry/traces/sdk"))};`;
+}
+
+function entrySource({ config, raw, handlers, path }: Installation, kind: FunctionKind): string {
+  const tracing = tracingImport({ config, path }, kind);
   const text = JSON.stringify;
   const connector = ENTRY_MODULES.connectors[config.aws.kubeconfigSecret ? "secret" : "eks"];
   // The functions read one key of these sections, and a change to another should not replace their code.
@@ -32,6 +48,7 @@ function entrySource({ config, raw, handlers }: Installation, kind: FunctionKind
   return [
     `import { createHandler } from ${text(ownModule(ENTRY_MODULES.functions[kind]))};`,
     `import { connect } from ${text(ownModule(connector))};`,
+    tracing,
     `import { importContained } from ${text(ownModule("src/config/contained-handler"))};`,
     ...handlers.map(({ key, module, builtIn }, index) =>
       builtIn
@@ -40,7 +57,7 @@ function entrySource({ config, raw, handlers }: Installation, kind: FunctionKind
     ),
     `const handlers = { ${definitions.join(", ")} };`,
     `const config = JSON.parse(${text(text(embedded))});`,
-    "export const handler = createHandler({ config, handlers, connect });",
+    `export const handler = createHandler({ config, handlers, connect, ${tracing && "createTracing"} });`,
   ].join("\n");
 }
 
@@ -63,12 +80,13 @@ async function explain(error: unknown): Promise<never> {
 
 /** One function's code, with the config and only the handlers that it lists. */
 export async function bundleFunction(installation: Installation, kind: FunctionKind): Promise<Bundle> {
+  const contents = entrySource(installation, kind);
   const entry: Plugin = {
     name: "entry",
     setup(bundler) {
       bundler.onResolve({ filter: /^shardloop:entry$/ }, () => ({ path: kind, namespace: "entry" }));
       bundler.onLoad({ filter: /^/, namespace: "entry" }, () => ({
-        contents: entrySource(installation, kind),
+        contents,
         resolveDir: packageFile(""),
       }));
     },

@@ -5,18 +5,30 @@ groups:
     rules:
       - alert: ShardloopDown
         expr: >-
-          max by (job) (max_over_time(shardloop_resync_requests_total[6h]))
-          unless max by (job) (shardloop_resync_requests_total)
+          max by (job) (max_over_time(shardloop_resync_requests_total[6h]) or max_over_time(shardloop_cluster_up[6h]))
+          unless max by (job) (shardloop_resync_requests_total or shardloop_cluster_up)
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: No process of this installation answers.
           runbook_url: docs/runbook.md#no-process
 
+      - alert: ShardloopClusterDown
+        expr: max by (job, cluster) (shardloop_cluster_up) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The cluster {{ $labels.cluster }} of the fleet does not answer.
+          runbook_url: docs/runbook.md#a-cluster-is-down
+
+      # In a fleet, only for the clusters that are up.
       - alert: ShardloopNoForwarder
         expr: >-
-          max by (job) (controller_runtime_max_concurrent_reconciles{shard!=""})
-          unless max by (job) (shardloop_watch_state)
+          max by (job, cluster) (
+            (controller_runtime_max_concurrent_reconciles{shard!=""} unless on (job) shardloop_cluster_up)
+            or (controller_runtime_max_concurrent_reconciles and on (job, cluster) shardloop_cluster_up == 1)
+          )
+          unless max by (job, cluster) (shardloop_watch_state)
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -24,7 +36,7 @@ groups:
           runbook_url: docs/runbook.md#no-forwarding-replica
 
       - alert: ShardloopStalledWatch
-        expr: max by (job, controller, resource) (shardloop_watch_state{state="stalled"}) > 0
+        expr: max by (job, cluster, controller, resource) (shardloop_watch_state{state="stalled"}) > 0
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -32,7 +44,7 @@ groups:
           runbook_url: docs/runbook.md#stalled-watch
 
       - alert: ShardloopWatchesGoSilent
-        expr: max by (job) (increase(shardloop_watch_stalls_total[1h])) > 2.5
+        expr: max by (job, cluster) (increase(shardloop_watch_stalls_total[1h])) > 2.5
         labels: { severity: warning }
         annotations:
           summary: A watch has gone silent three times or more in an hour.
@@ -56,7 +68,7 @@ groups:
           runbook_url: docs/runbook.md#dead-letters-of-run
 
       - alert: ShardloopFailingObjects
-        expr: max by (job) (shardloop_failing_objects) > 0
+        expr: max by (job, cluster) (shardloop_failing_objects) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -64,14 +76,14 @@ groups:
           runbook_url: docs/runbook.md#failing-objects
 
       - alert: ShardloopDeletionBudget
-        expr: max by (job) (shardloop_over_budget_objects) > 0
+        expr: max by (job, cluster) (shardloop_over_budget_objects) > 0
         labels: { severity: critical }
         annotations:
           summary: The deletion budget is spent. The waiting deletions go ahead as the hour passes.
           runbook_url: docs/runbook.md#deletion-budget
 
       - alert: ShardloopUnshardedObjects
-        expr: max by (job) (shardloop_unsharded_objects) > 0
+        expr: max by (job, cluster) (shardloop_unsharded_objects) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -79,7 +91,7 @@ groups:
           runbook_url: docs/runbook.md#unsharded-objects
 
       - alert: ShardloopResyncFailing
-        expr: sum by (job) (increase(shardloop_resync_failed_lists_total[5m])) > 0
+        expr: sum by (job, cluster) (increase(shardloop_resync_failed_lists_total[5m])) > 0
         for: 15m
         labels: { severity: warning }
         annotations:

@@ -120,6 +120,10 @@ export const awsSchema = z
       .default(true)
       .describe("Publish CloudWatch metrics. Without them only the queues have alarms."),
     dashboard: z.boolean().default(false).describe("Add a CloudWatch dashboard to the stack."),
+    tracing: z
+      .boolean()
+      .default(false)
+      .describe("Bundle the OpenTelemetry SDK, which the functions' OTEL_* variables then set up."),
     groupEvents: z
       .boolean()
       .default(true)

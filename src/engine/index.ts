@@ -6,6 +6,7 @@ export { type ReviewCall, Reviewer, type ReviewReply } from "./admission/reviewe
 export { isInHookScope, type Webhook, type WebhookEntry, webhookEntries } from "./admission/webhooks.ts";
 export { MAX_REVIEW_BYTES } from "./admission/wire.ts";
 export type { Bus, Delivery, DeliveryOutcome, QueueDepth, Queues } from "./bus.ts";
+export type { ClusterCalls } from "./calls.ts";
 export type { CheckedAction, CheckedWrite } from "./decide/actions.ts";
 export { APPLIED_ANNOTATION } from "./decide/children.ts";
 export { type Address, type Engine, newRequest } from "./engine.ts";
@@ -124,6 +125,7 @@ export {
   type Write,
   type WriteResult,
 } from "./store.ts";
+export type { SpanAttributes, SpanSummary, Trace } from "./trace.ts";
 export { trigger } from "./trigger.ts";
 export { isHot, isRecentLoop } from "./worker/hot-loop.ts";
 export { linesOf, verbOf } from "./worker/summary.ts";

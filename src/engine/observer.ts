@@ -7,6 +7,7 @@ import type { ClusterHealth } from "./fleet/health.ts";
 import type { Outcome } from "./outcomes.ts";
 import type { ReviewOutcome } from "./records/reviews.ts";
 import type { Mode } from "./settings.ts";
+import type { Trace } from "./trace.ts";
 
 /** `missing`: the type is not served, or is optional and not granted. `stalled`: no contact for too long. */
 export const WATCH_STATES = ["starting", "watching", "retrying", "missing", "stalled"] as const;
@@ -123,6 +124,8 @@ export interface Observer {
     watch: Pick<WatchHealth, "handler" | "resource" | "namespace">,
     incident: WatchIncident,
   ): void;
+  /** For the calls of one review, or of one object's reconciles under a claim. */
+  trace?(): Trace;
   reviewed?(report: ReviewReport): void;
   resynced?(report: ResyncReport): void;
   /** In a fleet: the observer for one cluster's engine. Only that hears the three below. Default: this one. */

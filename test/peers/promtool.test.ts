@@ -10,6 +10,8 @@ import { alerts, promtool, RULES_FILE } from "../monitoring/support.ts";
 afterAll(removeDirectories);
 
 const ONE = 'job="shardloop", instance="one"';
+const EU = 'job="fleet", cluster="eu"';
+const EU_UNWATCHED = { [`shardloop_watch_state{${EU}, state="watching"}`]: "1x10 stale" };
 const WATCH = `${ONE}, controller="c", resource="pods"`;
 const reviews = (le: string) => `shardloop_admission_review_seconds_bucket{${ONE}, hook="h", le="${le}"}`;
 
@@ -31,6 +33,11 @@ const HEALTHY = {
   [reviews("1")]: "0+10x30",
   [reviews("2.5")]: "0+10x30",
   [reviews("+Inf")]: "0+10x30",
+  // A fleet. The cluster "old" has been removed from it.
+  [`shardloop_cluster_up{${EU}}`]: "1x30",
+  [`shardloop_watch_state{${EU}, state="watching"}`]: "1x30",
+  [`controller_runtime_max_concurrent_reconciles{${EU}, shard="a"}`]: "10x30",
+  'controller_runtime_max_concurrent_reconciles{job="fleet", cluster="old", shard="a"}': "10x30",
   // Another controller, whose metrics have the same names.
   'workqueue_depth{job="other", instance="two", name="a"}': "900x30",
   'controller_runtime_max_concurrent_reconciles{job="other", instance="two"}': "1x30",
@@ -41,6 +48,8 @@ const TROUBLES: [alert: string | undefined, series: Record<string, string>][] = 
   [undefined, {}],
   ["ShardloopDown", { [`shardloop_resync_requests_total{${ONE}}`]: "0x10 stale" }],
   ["ShardloopNoForwarder", { [`shardloop_watch_state{${WATCH}, state="watching"}`]: "1x10 stale" }],
+  ["ShardloopNoForwarder", EU_UNWATCHED],
+  ["ShardloopClusterDown", { ...EU_UNWATCHED, [`shardloop_cluster_up{${EU}}`]: "1x10 0x20" }],
   ["ShardloopStalledWatch", { [`shardloop_watch_state{${WATCH}, state="stalled"}`]: "1x30" }],
   ["ShardloopWatchesGoSilent", { [`shardloop_watch_stalls_total{${WATCH}}`]: "0x10 1x5 2x5 3x10" }],
   ["ShardloopBacklog", { [`workqueue_depth{${ONE}, name="a"}`]: "900x30" }],
@@ -64,9 +73,9 @@ it("fires each alert for its own trouble, and none for a healthy installation", 
     input_series: Object.entries({ ...HEALTHY, ...changed }).map(([series, values]) => ({ series, values })),
     promql_expr_test: [
       {
-        expr: 'count by (alertname, job) (ALERTS{alertstate="firing"})',
+        expr: 'count by (alertname) (ALERTS{alertstate="firing"})',
         eval_time: "30m",
-        exp_samples: alert ? [{ labels: `{alertname="${alert}", job="shardloop"}`, value: 1 }] : [],
+        exp_samples: alert ? [{ labels: `{alertname="${alert}"}`, value: 1 }] : [],
       },
     ],
   }));

@@ -11,6 +11,7 @@ import type { SharedReads } from "../decide/shared-reads.ts";
 import type { Engine } from "../engine.ts";
 import { type RateLimit, Turns } from "../rate-limit.ts";
 import { reservationsFor } from "../reservations/reservations.ts";
+import { type Trace, traced } from "../trace.ts";
 import type { ActiveHook } from "./hook.ts";
 import { checkHookResult, type HookResult } from "./result.ts";
 import type { ReviewRequest } from "./wire.ts";
@@ -28,6 +29,7 @@ export interface HookCall {
   /** The request is one, or the answer will not be used. */
   readonly dryRun: boolean;
   readonly timeoutMs: number;
+  readonly trace?: Trace;
 }
 
 /** A copy, since the patch must fit what the server sent. A name that is yet to be generated is empty. */
@@ -46,7 +48,8 @@ export function callHook(call: HookCall): Promise<HookResult> {
     const integers = new LargeIntegers();
     integers.learn(request.object);
     integers.learn(request.oldObject);
-    const calls = notingIntegers(limitedCalls(engine.cluster, new Turns(call.limit), deadline), integers);
+    const limited = limitedCalls(engine.cluster, new Turns(call.limit), deadline);
+    const calls = notingIntegers(traced(limited, call.trace), integers);
     const context: AdmissionContext = {
       cluster: createLiveReader(
         { calls, shared, settings, handler: hook, access: Access.ofHook(hook), requestedAt: now },

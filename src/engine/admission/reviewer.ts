@@ -8,6 +8,7 @@ import type { ActiveHook, FailurePolicy } from "./hook.ts";
 import { KnownPauses, PAUSE_POLL_MS } from "./known-pauses.ts";
 import { Recorder } from "./recorder.ts";
 import { answerOf, describeReview } from "./report.ts";
+import { reviewSpan } from "./span.ts";
 import {
   encodeReview,
   MAX_REVIEW_BYTES,
@@ -125,13 +126,16 @@ export class Reviewer {
     if (kind === undefined) return {};
     const enforced = hook.mode === "apply" && !this.#pauses.isPaused(hook.handler);
     const dryRun = request.dryRun || !enforced;
-    const call = { engine, shared: this.#shared, limit, hook, kind, request, dryRun, timeoutMs };
+    const trace = engine.observer.trace?.();
+    const call = { engine, shared: this.#shared, limit, hook, kind, request, dryRun, timeoutMs, trace };
     const startedAt = engine.clock.monotonic();
     const answer = await answerOf(call);
-    recorder.add({
+    const report = {
       ...describeReview(call, answer, enforced),
       durationMs: engine.clock.monotonic() - startedAt,
-    });
+    };
+    recorder.add(report);
+    trace?.end(reviewSpan(engine.settings.clusterName, report));
     if (!enforced) return {};
     if ("error" in answer)
       return failureResponse(hook, answer.error, engine.settings.admission?.failurePolicy);

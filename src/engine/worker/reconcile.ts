@@ -19,6 +19,7 @@ import type { SummaryLine } from "../records/summary.ts";
 import { reservationsFor } from "../reservations/reservations.ts";
 import { reachableShard } from "../routing.ts";
 import type { ActiveHandler } from "../settings.ts";
+import { type Trace, traced } from "../trace.ts";
 import { warnOnce } from "../warn-once.ts";
 import type { Controls } from "./controls.ts";
 import { finishDeletions, requireBudget } from "./deleting.ts";
@@ -75,6 +76,7 @@ export interface ReconcileInputs {
   readonly handler: ActiveHandler;
   readonly kind: Kind;
   readonly address: Address;
+  readonly trace?: Trace;
   /** As claimed. */
   readonly checkpoint: Checkpoint;
   /** There is no claim, so it stops before any write, to the cluster or to the store. */
@@ -187,9 +189,10 @@ export class Reconcile {
 
   async #reconcile(deadline: Deadline): Promise<Ending> {
     const { engine, turns, controls, address } = this.#inputs;
-    const calls = limitedCalls(engine.cluster, turns, deadline, () =>
+    const limited = limitedCalls(engine.cluster, turns, deadline, () =>
       controls.requireUnpaused(address.handler, deadline.signal),
     );
+    const calls = traced(limited, this.#inputs.trace);
     this.#calls = calls;
     await controls.requireOwnCluster();
     return readAgainOnConflict(() => {

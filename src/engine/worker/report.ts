@@ -1,13 +1,12 @@
 import { describeObject } from "../../../events/request.ts";
 import { messageOf } from "../../base/errors.ts";
-import type { Address, Engine } from "../engine.ts";
 import type { LogFields, Logger } from "../logger.ts";
 import { traitsOf } from "../outcomes.ts";
 import type { Checkpoint } from "../records/checkpoint.ts";
 import { appendHistory } from "../records/history.ts";
 import type { Summary } from "../records/summary.ts";
 import { isHot } from "./hot-loop.ts";
-import type { ReconcileResult } from "./reconcile.ts";
+import type { ReconcileInputs, ReconcileResult } from "./reconcile.ts";
 import { isNews, verbOf } from "./summary.ts";
 
 function logSummary(log: Logger, fields: LogFields, { outcome, message, entries }: Summary): void {
@@ -23,10 +22,9 @@ function logSummary(log: Logger, fields: LogFields, { outcome, message, entries 
     log[traitsOf(outcome).trouble ? "warn" : "info"]({ ...fields, outcome }, message);
 }
 
-/** Tells the metrics of every reconcile, the log of every write, and both log and history of any news. */
+/** Tells metrics and traces of every reconcile, the log of every write, and both log and history of any news. */
 export async function reportReconcile(
-  engine: Engine,
-  address: Address,
+  { engine, address, trace }: Pick<ReconcileInputs, "engine" | "address" | "trace">,
   claimed: Checkpoint,
   result: ReconcileResult,
   startedAt: number,
@@ -47,6 +45,20 @@ export async function reportReconcile(
     timedOut,
     requeued,
     gauges,
+  });
+  trace?.end({
+    type: "reconcile",
+    ...address,
+    cluster: engine.settings.clusterName,
+    outcome,
+    failed: Boolean(traitsOf(outcome).failed),
+    durationMs,
+    attributes: {
+      "shardloop.shard": address.shard,
+      "shardloop.causes": causes,
+      "shardloop.changes": changes,
+      "shardloop.wait_ms": Math.max(startedAt - since, 0),
+    },
   });
   engine.observer.decided?.({ ...address, outcome, message, decision, made });
 

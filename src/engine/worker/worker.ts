@@ -1,12 +1,5 @@
 import pMap from "p-map";
-import {
-  describeObject,
-  mergeKey,
-  mergeRequests,
-  type ObjectRef,
-  objectId,
-} from "../../../events/request.ts";
-import type { Kind } from "../../api/kind.ts";
+import { describeObject, mergeKey, mergeRequests, objectId } from "../../../events/request.ts";
 import { atMost, backoff, momentOf, sleep } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Delivery, DeliveryOutcome } from "../bus.ts";
@@ -21,6 +14,7 @@ import { type Checkpoint, checkpointKey, isAtRest, readCheckpoint } from "../rec
 import { type Revised, type Updated, updateRecord } from "../records/record.ts";
 import { handlerNamed, ownKindOf } from "../routing.ts";
 import { answerSmoke, SMOKE_HANDLER } from "../smoke.ts";
+import { traced } from "../trace.ts";
 import { CLAIM_MARGIN_MS, type Claimant, receive } from "./claims.ts";
 import { Controls } from "./controls.ts";
 import { changesNothing, failureOf, SHARE_OF_TIMEOUT } from "./first-look.ts";
@@ -161,6 +155,7 @@ export class Worker {
         handler,
         kind,
         address,
+        trace: engine.observer.trace?.(),
       };
       const looksFirst = handler.definition.sideEffects === false;
       // A look that crashed its process left no trace but the redelivery.
@@ -187,8 +182,7 @@ export class Worker {
         const change = receive(current, delivery, claimant, momentOf(clock), alone);
         // If this write succeeds, nobody has had the claim or left a request since `current` was read.
         const isClaiming = current !== undefined && change.write && change.result === "claimed";
-        earlyRead =
-          isClaiming && !looked ? this.#readEarly(kind, request.object, turns, timeoutMs) : undefined;
+        earlyRead = isClaiming && !looked ? this.#readEarly(inputs, timeoutMs) : undefined;
         return change;
       });
       if (result === "isolate") return result;
@@ -231,7 +225,7 @@ export class Worker {
     const result = await look.run(startedAt + timeoutMs * SHARE_OF_TIMEOUT);
     if (!changesNothing(stored, result)) return failureOf(result);
     observer.reconcileStarted?.(address.handler, address.shard);
-    await reportReconcile(engine, address, checkpoint, result, startedAt);
+    await reportReconcile(inputs, checkpoint, result, startedAt);
     return "unchanged";
   }
 
@@ -244,10 +238,13 @@ export class Worker {
     over.abort();
   }
 
-  #readEarly(kind: Kind, object: ObjectRef, turns: Turns, timeoutMs: number): ReconcileInputs["earlyRead"] {
+  #readEarly(
+    { kind, address, turns, trace }: Omit<ReconcileInputs, "checkpoint">,
+    timeoutMs: number,
+  ): ReconcileInputs["earlyRead"] {
     const { clock, cluster } = this.#engine;
     const read = withDeadline(clock, clock.now() + timeoutMs, (deadline) =>
-      limitedCalls(cluster, turns, deadline).get(kind, object),
+      traced(limitedCalls(cluster, turns, deadline), trace).get(kind, address.object),
     ).catch((error: unknown) => {
       if (classifyError(error).retryAfterMs) throw error;
       return undefined;
@@ -297,7 +294,7 @@ export class Worker {
         objectId(address.object),
         result.timedOut === true && !job.turns.isThrottled,
       );
-      const summary = await reportReconcile(engine, address, checkpoint, result, startedAt);
+      const summary = await reportReconcile(job, checkpoint, result, startedAt);
       const timeoutMs =
         reconciles < MAX_RECONCILES && result.outcome !== "moved" && result.waitMs === 0
           ? this.#timeFor(deadline)

@@ -1,11 +1,14 @@
 import { onAbort, whenAborted } from "../../base/abort.ts";
 import { messageOf } from "../../base/errors.ts";
-import type { Connector, Discover, Logger, Settings } from "../../engine/index.ts";
+import type { Connector, Discover, Logger, Observer, Settings } from "../../engine/index.ts";
 import type { KubeconfigCluster } from "../../kube/auth/kubeconfig.ts";
 import type { MetricsServer } from "../../telemetry/server.ts";
+import { loadTracing } from "../../telemetry/traces/load.ts";
 import { requireAccess } from "../doctor/preflight.ts";
 import type { RunningEngine, Runtime } from "../runtime.ts";
 import type { AdmissionOptions } from "./admission.ts";
+
+const LAST_FLUSH_MS = 3000;
 
 export interface RunOptions {
   readonly settings: Settings;
@@ -28,12 +31,16 @@ export interface RunResult {
 }
 
 /** `cluster` is absent for a fleet, whose engines connect by themselves. */
-type Connected = RunOptions & { readonly cluster?: KubeconfigCluster; readonly metrics?: MetricsServer };
+type Connected = RunOptions & {
+  readonly cluster?: KubeconfigCluster;
+  readonly metrics?: MetricsServer;
+  readonly observer: Observer;
+};
 
 /** Undefined if the signal came first. */
 async function start(options: Connected, stop: AbortSignal): Promise<RunningEngine | undefined> {
-  const { settings, runtime, log, metrics, shards, cluster, during, connect, discover } = options;
-  const parts = { log, observer: metrics?.observer ?? {}, shards, onStandby: metrics?.standingBy };
+  const { settings, runtime, log, metrics, observer, shards, cluster, during, connect, discover } = options;
+  const parts = { log, observer, shards, onStandby: metrics?.standingBy };
   if (cluster === undefined)
     return stop.aborted ? undefined : runtime.startFleet?.({ ...parts, connect, discover });
   await during(`Connecting to ${cluster.server}`, () => requireAccess(settings, cluster, stop)).catch(
@@ -97,24 +104,25 @@ export async function runEngine(options: RunOptions, stop: AbortSignal): Promise
     metricsAddr === undefined
       ? undefined
       : await (await import("../../telemetry/server.ts")).serveMetrics(metricsAddr, settings);
+  const tracing = await loadTracing(log);
+  const observer = tracing?.addTo(metrics?.observer ?? {}) ?? metrics?.observer ?? {};
   const cluster = settings.fleet === undefined ? await connect(undefined) : undefined;
   let started = false;
   const reconcile = (until: AbortSignal, onStart?: (engine: RunningEngine) => void): Promise<void> =>
-    reconcileUntil(until, { ...options, cluster, metrics }, (engine) => {
+    reconcileUntil(until, { ...options, cluster, metrics, observer }, (engine) => {
       started = true;
       onStart?.(engine);
     });
   if (admission === undefined) await reconcile(stop);
   else {
     const { runWithAdmission } = await import("./admission.ts");
-    const observer = metrics?.observer ?? {};
     await runWithAdmission(
       admission,
       { settings, cluster, connect, log, observer, metrics, reconcile },
       stop,
     );
   }
-  await Promise.all([cluster?.close(), metrics?.close()]);
+  await Promise.all([cluster?.close(), metrics?.close(), tracing?.flush(LAST_FLUSH_MS)]);
   if (started) log.info({}, "stopped");
   return { started };
 }

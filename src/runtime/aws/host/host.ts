@@ -2,8 +2,9 @@ import { systemClock } from "../../../base/clock.ts";
 import { fingerprint } from "../../../base/fingerprint.ts";
 import { type Config, configSchema } from "../../../config/schema.ts";
 import { type Definitions, toSettings } from "../../../config/settings.ts";
-import type { Engine, Settings } from "../../../engine/index.ts";
+import type { Engine, Logger, Settings } from "../../../engine/index.ts";
 import type { Cluster } from "../../../kube/cluster.ts";
+import type { Tracing } from "../../../telemetry/traces/environment.ts";
 import type { EventBus } from "../event-bus.ts";
 import { ENV } from "../names.ts";
 import type { SqsQueue } from "../queue.ts";
@@ -18,6 +19,8 @@ export interface Deployment {
   readonly config: unknown;
   readonly handlers: Definitions;
   connect(): Promise<Cluster>;
+  /** Only with `aws.tracing`. */
+  createTracing?(log: Logger): Tracing | undefined;
 }
 
 /** What one instance of a function keeps between invocations: clients and connections. */
@@ -28,10 +31,11 @@ export interface Host {
   readonly cluster: FunctionCluster;
   readonly events: EventBus;
   readonly telemetry: Telemetry;
+  readonly tracing?: Tracing;
 }
 
 /** Makes no call, so that a cold start cannot fail on the network. */
-export function createHost({ config, handlers, connect }: Deployment, queue?: SqsQueue): Host {
+export function createHost({ config, handlers, connect, createTracing }: Deployment, queue?: SqsQueue): Host {
   const clock = systemClock;
   const parsed = configSchema.parse(config);
   const telemetry = new Telemetry({
@@ -46,8 +50,9 @@ export function createHost({ config, handlers, connect }: Deployment, queue?: Sq
   const names = { table: variable(ENV.table), bus: variable(ENV.bus) };
   const { store, bus, events } = createStoreAndBus({ names, clock, queue, log });
   const cluster = new FunctionCluster(connect, clock, log);
-  const engine = { settings, cluster, store, bus, clock, log, observer: {} };
-  return { config: parsed, engine, cluster, events, telemetry };
+  const tracing = createTracing?.(log);
+  const engine = { settings, cluster, store, bus, clock, log, observer: tracing?.addTo({}) ?? {} };
+  return { config: parsed, engine, cluster, events, telemetry, tracing };
 }
 
 /** Tells one deployed config from another. */

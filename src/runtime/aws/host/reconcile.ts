@@ -22,10 +22,8 @@ export function createShardHost(deployment: Deployment): ShardHost {
   const deadLetters = new SqsQueue(sqs, variable(ENV.deadLettersUrl));
   const host = createHost(deployment, queue);
   const { clock, log, settings } = host.engine;
-  const observer = reconcileMetrics(
-    host.telemetry,
-    settings.handlers.map(({ definition }) => definition),
-  );
+  const definitions = settings.handlers.map(({ definition }) => definition);
+  const observer = { ...host.engine.observer, ...reconcileMetrics(host.telemetry, definitions) };
   const shard = variable(ENV.shard);
   const requestsPerSecond = requestsPerSecondOf(host.config, shard);
   const worker = new Worker(

@@ -1,0 +1,52 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import GithubSlugger from "github-slugger";
+import { expect, it } from "vitest";
+import { silentLogger } from "../../src/engine/index.ts";
+import { otlpProtocol, TRACING_PACKAGES } from "../../src/telemetry/traces/environment.ts";
+import { projectRoot } from "../support/cli.ts";
+import { alerts } from "./support.ts";
+
+const read = (path: string) => readFileSync(join(projectRoot, path), "utf8");
+
+it("links each alert to a section of the runbook, which links back", () => {
+  const runbook = read("docs/runbook.md");
+  const slugger = new GithubSlugger();
+  const sections = runbook
+    .match(/(?<=^#+ ).*/gm)!
+    .map((heading) => `docs/runbook.md#${slugger.slug(heading)}`);
+  for (const { alert, annotations } of alerts) {
+    expect(sections).toContain(annotations.runbook_url);
+    expect(runbook).toContain(`[\`${alert}\`](#${annotations.runbook_url.split("#")[1]})`);
+  }
+});
+
+const ENDPOINT = { OTEL_EXPORTER_OTLP_ENDPOINT: "http://127.0.0.1:1" };
+
+it.each<[Record<string, string>, string | undefined, number]>([
+  [{ OTEL_SERVICE_NAME: "x", OTEL_EXPORTER_OTLP_ENDPOINT: " " }, undefined, 0],
+  [ENDPOINT, "http/protobuf", 0],
+  [{ OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: "http://127.0.0.1:1" }, "http/protobuf", 0],
+  [{ OTEL_TRACES_EXPORTER: "console, otlp" }, "http/protobuf", 0],
+  [
+    { ...ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL: "grpc", OTEL_EXPORTER_OTLP_TRACES_PROTOCOL: "http/json" },
+    "http/json",
+    0,
+  ],
+  [{ ...ENDPOINT, OTEL_SDK_DISABLED: "TRUE" }, undefined, 0],
+  [{ ...ENDPOINT, OTEL_TRACES_EXPORTER: "none" }, undefined, 0],
+  [{ ...ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL: "grpc" }, undefined, 1],
+  [{ OTEL_TRACES_EXPORTER: "zipkin" }, undefined, 1],
+])("with %j exports traces by %s", (env, protocol, warnings) => {
+  const warned: string[] = [];
+  const log = { ...silentLogger, warn: (_: object, message: string) => void warned.push(message) };
+  expect([otlpProtocol(log, env), warned.length]).toEqual([protocol, warnings]);
+});
+
+it("leaves the SDK out of an install, and says in the docs what to add", () => {
+  const { dependencies, peerDependenciesMeta } = JSON.parse(read("package.json"));
+  for (const name of TRACING_PACKAGES) {
+    expect([dependencies[name], peerDependenciesMeta[name]]).toEqual([undefined, { optional: true }]);
+    expect(read("docs/traces.md")).toContain(`${name}@`);
+  }
+});
