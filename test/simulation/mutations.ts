@@ -1,3 +1,4 @@
+import { admissionMutations } from "./admission/mutations.ts";
 import { enforcedMutations } from "./enforced-quotas/mutations.ts";
 import { fleetMutations } from "./fleet/mutations.ts";
 import { quotaMutations } from "./quotas/mutations.ts";
@@ -35,6 +36,7 @@ export const mutations: Mutation[] = [
   ...quotaMutations,
   ...fleetMutations,
   ...enforcedMutations,
+  ...admissionMutations,
   ...inFile("events/evidence.ts", [
     "the evidence that arrives last wins",
     "a.at > b.at ? [b, a] : [a, b]",

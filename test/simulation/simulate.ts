@@ -1,3 +1,4 @@
+import { ADMISSION_RUN, runAdmission } from "./admission/index.ts";
 import { assertion, assertions } from "./assertion.ts";
 import { checks } from "./checks/index.ts";
 import { expectPromptWork } from "./checks/promptness.ts";
@@ -136,6 +137,7 @@ export async function simulate(seed: number, options: Options = {}): Promise<Sim
     if (QUOTA_RUNS.includes(first)) await runQuotas(scene, options.with!);
     else if (ENFORCED_RUNS.includes(first)) await runEnforcedQuotas(scene, options.with!);
     else if (FLEET_RUNS.includes(first)) await runFleet(scene, options.with!);
+    else if (first === ADMISSION_RUN) await runAdmission(scene);
     else await run(scene, options);
   } finally {
     Error.stackTraceLimit = stackTraceLimit;

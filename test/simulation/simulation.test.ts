@@ -27,7 +27,7 @@ it.each(Array.from({ length: SEEDS / BATCH }, (_, n) => n * BATCH + 1))(
   },
 );
 
-it.each(["quotas", "enforced quotas", "fleet"])(
+it.each(["quotas", "enforced quotas", "admission", "fleet"])(
   `keeps %s right for ${SEEDS_OF_OTHER_RUNS} seeds`,
   async (run) => {
     for (let seed = 1; seed <= SEEDS_OF_OTHER_RUNS; seed++) {

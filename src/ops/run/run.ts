@@ -1,6 +1,13 @@
 import { onAbort, whenAborted } from "../../base/abort.ts";
 import { messageOf } from "../../base/errors.ts";
-import type { Connector, Discover, Logger, Observer, Settings } from "../../engine/index.ts";
+import {
+  type Connector,
+  type Discover,
+  type Logger,
+  modesOf,
+  type Observer,
+  type Settings,
+} from "../../engine/index.ts";
 import type { KubeconfigCluster } from "../../kube/auth/kubeconfig.ts";
 import type { MetricsServer } from "../../telemetry/server.ts";
 import { loadTracing } from "../../telemetry/traces/load.ts";
@@ -65,7 +72,7 @@ async function reconcileUntil(
       server: cluster?.server,
       context: cluster?.context,
       clusters: settings.fleet?.clusters.map(({ name }) => name),
-      handlers: Object.fromEntries(settings.handlers.map(({ definition, mode }) => [definition.name, mode])),
+      handlers: modesOf(settings),
       shards: shards ?? settings.shards.map(({ name }) => name),
       selector: settings.watchSelector?.text,
       ...runtime.logFields,
