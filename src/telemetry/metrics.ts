@@ -108,10 +108,16 @@ export class Metrics implements Observer {
 
   /** Its counters stay, and no gauge goes on describing it. */
   clusterRemoved(): void {
-    const { up, unsharded, overlapping, unsent, failing, overBudget, objects, objectGauges } = this.#metrics;
-    for (const gauge of [up, unsharded, overlapping, unsent, failing, overBudget]) gauge?.remove(this.#own);
+    this.#metrics.up?.remove(this.#own);
+    this.#metrics.objectGauges.forget(this.#own.cluster);
+    this.forwarderStopped();
+  }
+
+  /** What this process last counted would otherwise keep an alert firing, whatever its successor finds. */
+  forwarderStopped(): void {
+    const { unsharded, overlapping, unsent, failing, overBudget, objects } = this.#metrics;
+    for (const gauge of [unsharded, overlapping, unsent, failing, overBudget]) gauge.remove(this.#own);
     for (const { name } of this.#settings.shards) objects.remove({ ...this.#own, shard: name });
-    objectGauges.forget(this.#own.cluster);
     this.forgetWatches();
   }
 

@@ -45,9 +45,9 @@ function stalled({ watches }: Seen): string[] {
   return watches.filter(({ state }) => state === "stalled").map((watch) => describeWatch(watch, Date.now()));
 }
 
-function forgetWatches(seen: Seen): void {
+function forgetForwarder(seen: Seen): void {
   seen.watches = [];
-  seen.metrics.forgetWatches();
+  seen.metrics.forwarderStopped();
 }
 
 function observerOf(seen: Seen): Observer {
@@ -63,7 +63,7 @@ function observerOf(seen: Seen): Observer {
       seen.unsent = report.unsent;
       metrics.forwarderReported(report);
     },
-    forwarderStopped: () => forgetWatches(seen),
+    forwarderStopped: () => forgetForwarder(seen),
   };
 }
 
@@ -163,7 +163,7 @@ export async function serveMetrics(address: string, settings: MetricsSettings): 
     servesAdmission(problem) {
       admissionProblem = problem;
     },
-    standingBy: () => forgetWatches(whole),
+    standingBy: () => forgetForwarder(whole),
     failed(reason) {
       failure = reason;
       queues = undefined;

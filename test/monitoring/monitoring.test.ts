@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import GithubSlugger from "github-slugger";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
 import { silentLogger } from "../../src/engine/index.ts";
+import { serveMetrics } from "../../src/telemetry/server.ts";
 import { otlpProtocol, TRACING_PACKAGES } from "../../src/telemetry/traces/environment.ts";
 import { projectRoot } from "../support/cli.ts";
 import { alerts } from "./support.ts";
@@ -49,4 +50,16 @@ it("leaves the SDK out of an install, and says in the docs what to add", () => {
     expect([dependencies[name], peerDependenciesMeta[name]]).toEqual([undefined, { optional: true }]);
     expect(read("docs/traces.md")).toContain(`${name}@`);
   }
+});
+
+it("stops reporting what only the forwarding replica counts, once it stands by", async () => {
+  const server = await serveMetrics("127.0.0.1:0", { handlers: [], shards: [] });
+  onTestFinished(() => server.close());
+  const scrape = async () => (await fetch(`${server.url}/metrics`)).text();
+  server.observer.resynced?.({ requested: 0, failing: 2, overBudget: 3, finished: true });
+  expect(await scrape()).toContain("shardloop_over_budget_objects 3");
+
+  server.standingBy();
+
+  expect(await scrape()).not.toMatch(/^shardloop_(failing|over_budget)_objects [1-9]/m);
 });

@@ -1,15 +1,19 @@
-import { writeFileSync } from "node:fs";
+import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, it, onTestFinished } from "vitest";
 import { allow, ConfigMap, defineHandler, patch } from "../../src/api/index.ts";
 import { systemClock } from "../../src/base/clock.ts";
 import { changePauses, silentLogger } from "../../src/engine/index.ts";
 import { smokeTest } from "../../src/ops/smoke/installation.ts";
+import { connectorFor } from "../../src/runtime/connect.ts";
+import { localRuntime } from "../../src/runtime/local/index.ts";
 import { postgresRuntime } from "../../src/runtime/postgres/index.ts";
 import type { ControlPlane } from "../../src/testing/index.ts";
 import { TWO_SHARDS, workbench } from "../engine/support.ts";
 import { settingsFor } from "../runtime/postgres/support.ts";
 import { runCli } from "../support/cli.ts";
+import { faults } from "../support/fault-proxy.ts";
+import { startFleetFront } from "../support/fleet-front.ts";
 import { sharedPlane, sharedPostgres } from "../support/servers.ts";
 
 const marker = defineHandler({
@@ -95,6 +99,30 @@ it("names the shard that no replica works on", async () => {
     "b publish ok",
     "b delivery NO_ANSWER",
   ]);
+});
+
+it("tests each cluster of a fleet, and puts one that is down first", async () => {
+  const front = await startFleetFront([plane], ["eu", "prod-111122223333"]);
+  onTestFinished(() => front.stop());
+  front.clusters[1]!.fail(faults.reply(503, {}));
+  const settings = settingsFor(marker, await plane.createNamespace(), { clusters: front.entries });
+  const setup: any = { settings };
+  const runtime = localRuntime({ stateDir: mkdtempSync(join(plane.directory, "state-")) }, setup);
+  const fleet = await runtime.startFleet!({
+    connect: connectorFor({}, setup),
+    log: silentLogger,
+    observer: {},
+  });
+  onTestFinished(() => fleet.stop());
+  const smoke = async (cluster?: string) =>
+    (await smokeTest(settings, runtime, { cluster })).legs.map(({ cluster = "", leg, code = "ok" }) =>
+      `${cluster} ${leg} ${code}`.trim(),
+    );
+  const healthy = ["eu forwarder ok", ...passing("eu")];
+
+  await expect.poll(() => smoke("eu")).toEqual(["store ok", ...healthy]);
+  expect(await smoke()).toEqual(["store ok", "#2 forwarder NO_FORWARDER", ...healthy]);
+  expect(await smoke("mars")).toEqual(["store ok", "config NO_CLUSTER"]);
 });
 
 it("logs one id for a change in the forwarder and in the worker", async () => {
