@@ -90,7 +90,7 @@ export const mutations: Mutation[] = [
     "forwarder/own-indexer.ts",
     [
       "a request carries the object",
-      'this.#request(ref, after?.shard ?? before?.shard ?? (after ? undefined : null), "changed")',
+      'this.#request(ref, after?.shard ?? before?.shard ?? (after ? undefined : null), "changed", object)',
       'this.#request({ ...object, ...ref }, after?.shard ?? null, "changed")',
       "rule 1, a request holds no object",
     ],
