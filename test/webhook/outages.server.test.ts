@@ -1,7 +1,7 @@
 // Each of these has taken down someone's cluster, or silently turned off their policies.
 import { copyFileSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { defineAdmission, defineKind, Node } from "../../src/api/index.ts";
 import { systemClock } from "../../src/base/clock.ts";
 import { hooksOf } from "../../src/config/hooks.ts";
@@ -154,15 +154,18 @@ it("stays closed when scaled to zero, is found by doctor if left behind, and can
 
 it("starts, stays ready and answers while the database is away, and then takes it up", async () => {
   const { start, installation } = await failClosed();
+  onTestFinished(postgres.start);
   await postgres.shutDown();
   const replica = await start();
   await untilEnforced(plane, shop);
   // The database's own pod, in a namespace that is not exempt.
   expect(await create(plane, shop, {}, "pods")).toBe("seen");
+  expect(await create(plane, shop, { reserve: "yes" })).toContain("denied the request: guard failed");
   expect(replica.logged("cannot reconcile")[0].error).toContain("PostgreSQL at");
 
   await postgres.start();
   await expect.poll(() => replica.logged("ready")).toHaveLength(1);
+  expect(await create(plane, shop, { reserve: "yes" })).toBe("seen");
   const state = (await (await chooseRuntime({ store: postgres.url, stateDir: "" }, installation)).open())!;
   await changePauses({ store: state.store, clock: systemClock }, () => ({ guard: { at: 1 } })).finally(
     state.close,
@@ -173,7 +176,6 @@ it("starts, stays ready and answers while the database is away, and then takes i
   await expect.poll(() => replica.logged("the database is away")).toHaveLength(1);
   expect([await replica.probe("/readyz"), await replica.probe("/livez")]).toEqual([200, 200]);
   expect(await create(plane, shop, { bad: "yes" })).toBe("unseen");
-  await postgres.start();
 });
 
 it("goes on answering when its state directory is lost", async () => {
