@@ -6,6 +6,7 @@ import { awsBenchmarks } from "./aws/index.ts";
 import { cleanupLatency, timeToSettle } from "./canaries.ts";
 import { chart, type Panel } from "./chart.ts";
 import { reloadTime } from "./dev.ts";
+import { enforceBenchmarks } from "./enforce/index.ts";
 import { forwarderRate } from "./forwarder.ts";
 import { listBenchmarks } from "./lists.ts";
 import { placeAmongCrds } from "./place.ts";
@@ -87,6 +88,7 @@ const benchmarks: Record<string, () => Promise<string>> = {
   },
   dev: reloadTime,
   policy: policyLatency,
+  ...enforceBenchmarks,
   ...replicaBenchmarks,
   ...listBenchmarks,
   ...awsBenchmarks,

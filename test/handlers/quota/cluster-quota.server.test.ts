@@ -1,11 +1,11 @@
-import { beforeAll, expect, it } from "vitest";
+import { beforeAll, expect, it, onTestFinished } from "vitest";
 import { Namespace } from "../../../src/api/index.ts";
 import handler from "../../../src/handlers/quota/cluster/index.ts";
 import { ClusterResourceQuota } from "../../../src/handlers/quota/cluster/kind.ts";
 import { type ControlPlane, runScenario, type Scenario } from "../../../src/testing/index.ts";
 import { sharedPlane } from "../../support/servers.ts";
 import { createAll, deleteAll, runHandlers } from "./cases.ts";
-import { aClusterQuota, aPod, roomy } from "./fixtures.ts";
+import { aClusterQuota, aCrd, aPod, roomy } from "./fixtures.ts";
 
 const MEMBERS = Number(process.env.QUOTA_NAMESPACES ?? 45);
 
@@ -238,3 +238,35 @@ it(`reads one of ${MEMBERS} members when a pod is deleted there`, async () => {
     .toEqual([`get ${quota}`, `get /api/v1/namespaces/${members[0]}`, `patch ${quota}/status`]);
   expect(await total()).toMatchObject({ pods: `${MEMBERS - 1}` });
 });
+
+const enforcing = { options: { enforce: true }, admission: true };
+
+it(
+  "with enforce, frees a failed create's room only after the API server's deadline",
+  scenario(async (t) => {
+    const [a, b] = await aTeam(t, { pods: 4 });
+    await expect(createAll(plane, a, [aPod("one")])).rejects.toThrow("already exists");
+    await t.advance("34s");
+    await expect(createAll(plane, b, [aPod("three")])).rejects.toThrow("used: pods=4, limited: pods=4");
+    await t.advance("16s");
+    await createAll(plane, b, [aPod("three")]);
+    await t.settle();
+    expect(await pods(t)).toBe("4 a=1 b=3");
+  }, enforcing),
+);
+
+it(
+  "with enforce, refuses nothing on OpenShift, and says that it stays off",
+  scenario(async (t) => {
+    const [crd] = await plane.apply(aCrd("AppliedClusterResourceQuota", "quota.openshift.io"));
+    onTestFinished(() => plane.typeOf(crd!).then((type) => plane.cluster.delete(type, crd!.metadata)));
+    const member = await t.createNamespace("a", { team: t.namespace });
+    await t.apply(aClusterQuota(t.namespace, ofTeam(t.namespace), { pods: 0 }));
+    await t.settle({ allowFailures: true });
+    expect(t.reconciles.at(-1)).toMatchObject({
+      outcome: "terminal",
+      error: expect.stringContaining("This is OpenShift"),
+    });
+    await createAll(plane, member, [aPod("one")]);
+  }, enforcing),
+);

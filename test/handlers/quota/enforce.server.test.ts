@@ -2,22 +2,21 @@ import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it, vi } from "vitest";
 import { ApiError, Pod } from "../../../src/api/index.ts";
+import { systemClock } from "../../../src/base/clock.ts";
 import { configSchema } from "../../../src/config/schema.ts";
 import { toSettings } from "../../../src/config/settings.ts";
-import { Reviewer, webhookEntries } from "../../../src/engine/index.ts";
+import { Reviewer } from "../../../src/engine/index.ts";
 import clusterQuota from "../../../src/handlers/quota/cluster/index.ts";
 import { ClusterResourceQuota } from "../../../src/handlers/quota/cluster/kind.ts";
 import resourceQuota from "../../../src/handlers/quota/resource/index.ts";
 import { type LocalEngine, startLocal } from "../../../src/runtime/local/host.ts";
 import type { ControlPlane } from "../../../src/testing/index.ts";
-import { encodeBundle } from "../../../src/webhook/ca-bundle.ts";
-import { makeCertificate } from "../../../src/webhook/certificate.ts";
-import { listen } from "../../../src/webhook/listener.ts";
+import { serveLocalHooks } from "../../../src/testing/local-hooks.ts";
+import { MemoryStore } from "../../../src/testing/memory-store.ts";
 import { sharedPlane } from "../../support/servers.ts";
 import { createAll, deleteAll, usedIn } from "./cases.ts";
 import { aClaim, aContainer, aCrd, anObject, aPod, aQuota, aService, GPU, selecting } from "./fixtures.ts";
 
-const CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 const DENIED = /^admission webhook "[a-z-]+\.cluster-quota\.shardloop\.dev" denied the request: /;
 
 let plane: ControlPlane;
@@ -44,22 +43,12 @@ beforeAll(async () => {
   const log = { debug() {}, info() {}, warn() {}, error() {} };
   const stateDir = mkdtempSync(join(plane.directory, "state-"));
   local = await startLocal({ settings, cluster: plane.cluster, stateDir, log });
-  const reviewer = new Reviewer(local.engine);
-  const certificate = await makeCertificate(["127.0.0.1"]);
-  const route = (path: string) => (call: any) => reviewer.answer({ ...call, path });
-  const listener = await listen({ host: "127.0.0.1", port: 0, certificate, log, route });
-  const webhooks = webhookEntries(settings).map(({ hook, webhook }) => ({
-    ...webhook,
-    clientConfig: { url: listener.url + hook.path, caBundle: encodeBundle([certificate.cert]) },
-  }));
-  await plane.request("POST", CONFIGURATIONS, { metadata: { name: "quota" }, webhooks });
+  const hooks = await serveLocalHooks(local.engine, { name: "quota", admin: plane.cluster });
   stop = async () => {
-    await plane.request("DELETE", `${CONFIGURATIONS}/quota`);
-    await Promise.all([listener.close(), local.stop()]);
+    await hooks.close();
+    await local.stop();
   };
   await local.ready;
-  const [namespace] = await aTeam(1, { first: { hard: { pods: 0 } } });
-  await until(async () => (await create(aPod("probe"), "?dryRun=All")(namespace!)).includes("exceeded"));
 });
 
 afterAll(() => stop());
@@ -322,4 +311,54 @@ it("follows an edit of the quota, lets a paused one be, and only reports Leases"
     .toMatch("requested: cpu=100m, used: cpu=100m, limited: cpu=150m");
   await edit({ metadata: { annotations: { "shardloop.dev/paused": "true" } } });
   expect(await create(aPod("b"))(namespace!)).toBe("ok");
+});
+
+/** Asks another replica, which differs in these parts, about a new pod. */
+async function askWith(parts: object, namespace: string, pod = aPod("asked"), mode = "apply") {
+  const reports: any[] = [];
+  const { settings } = local.engine;
+  const hooks = settings.admission!.hooks.map((hook) => ({ ...hook, mode }));
+  const reviewer = new Reviewer({
+    ...local.engine,
+    settings: { ...settings, admission: { ...settings.admission, hooks } },
+    observer: { reviewed: (report: unknown) => reports.push(report) },
+    ...parts,
+  } as any);
+  const request = {
+    uid: "call",
+    resource: { version: "v1", resource: "pods" },
+    operation: "CREATE",
+    namespace,
+    userInfo: {},
+    object: { ...pod, metadata: { ...pod.metadata, namespace, uid: "new" } },
+  };
+  const body = JSON.stringify({ apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", request });
+  const reply = await reviewer.answer({ path: "/validate/pods.cluster-quota", body });
+  return { ...JSON.parse(reply.body).response, report: JSON.stringify(reports) };
+}
+
+it("needs the store only to reserve, and refuses rather than guess what is used", async () => {
+  const [[member], outsider] = await Promise.all([
+    aTeam(1, { guarded: { hard: { pods: 1, cpu: 1 } } }),
+    plane.createNamespace(),
+  ]);
+  const down = () => Promise.reject(new Error("the store is away"));
+  const away = { store: { get: down, put: down } };
+  const empty = { store: new MemoryStore(systemClock) };
+  expect(await askWith(away, outsider)).toMatchObject({ allowed: true });
+  expect(await askWith(away, member!)).toMatchObject({ allowed: false, status: { code: 500 } });
+  expect((await askWith(away, member!, sized("a"))).status.message).toMatch("must specify cpu for: app");
+  expect((await askWith(empty, member!)).status.message).toBe(
+    'pods "asked" is forbidden: status unknown for quota: guarded, resources: cpu,pods',
+  );
+  expect((await askWith({}, member!, sized("a", { cpu: "-1" }))).status.message).toMatch(
+    "quota usage is negative for resource(s): cpu",
+  );
+
+  await createAll(plane, member!, [aPod("a")]);
+  expect(await askWith(empty, member!, aPod("b"), "observe")).toMatchObject({
+    allowed: true,
+    report: expect.stringContaining("requested: pods=1, used: pods=1, limited: pods=1"),
+  });
+  expect((await empty.store.list("reservations/cluster-quota")).items).toEqual([]);
 });

@@ -1,5 +1,6 @@
 import { CoreEvent } from "../../../api/declarations.ts";
 import { Namespace, Pod } from "../../../api/kinds.ts";
+import { messageOf } from "../../../base/errors.ts";
 import { ClusterResourceQuota } from "../../../handlers/quota/cluster/index.ts";
 import type { Chapter, Stage } from "../chapter.ts";
 
@@ -37,12 +38,38 @@ async function play({ cluster, repair, say, until }: Stage): Promise<void> {
   });
 }
 
+async function refuseOnePod({ cluster, repair }: Stage): Promise<void> {
+  const resources = { requests: { cpu: "1", memory: "1Gi" } };
+  const pod = {
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { namespace: "maps-lab", name: "retry" },
+    spec: { containers: [{ name: "app", image: "example.invalid/tiles:2", resources }] },
+  };
+  const refusal = `exceeded quota: ${name}, requested: requests.cpu=1, used: requests.cpu=1500m, limited: requests.cpu=2`;
+  let answer = "";
+  await repair({
+    change: "Create Pod maps-lab/retry, which asks for 1 CPU",
+    async make() {
+      answer = await cluster.create(Pod, pod).then(() => "admitted", messageOf);
+    },
+    outcome: `it is refused: ${refusal}`,
+    done: async () => answer.includes(refusal),
+  });
+}
+
 export const chapter: Chapter = {
   handler: "cluster-quota",
   title: "Add up one quota over many namespaces",
   async prepare(stage) {
     await stage.load("crds/clusterresourcequotas.yaml");
     await stage.load("cluster-quota/team.yaml");
-    return { options: {}, play: () => play(stage) };
+    return {
+      options: stage.servesAdmission ? { enforce: true } : {},
+      async play() {
+        await play(stage);
+        if (stage.servesAdmission) await refuseOnePod(stage);
+      },
+    };
   },
 };

@@ -67,8 +67,6 @@ async function whyRefused(object: KubeObject, context: AdmissionContext): Promis
   const invalid = demands.find((demand) => demand.invalid !== undefined)?.invalid;
   const adding = demands.filter(({ amounts }) => amounts.size > 0);
   if (invalid !== undefined || adding.length === 0) return invalid;
-  // `plan` asks about objects that are stored, and so are part of the usage already.
-  if (context.dryRun && oldObject === undefined && object.metadata.resourceVersion) return undefined;
   return context.observing ? estimateRefusal(adding, context) : reserveAll(adding, request, context);
 }
 
