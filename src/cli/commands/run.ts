@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import type { Overrides } from "../../config/settings.ts";
@@ -21,6 +22,8 @@ async function run(command: Command): Promise<void> {
       "--shard leaves the other shards to other replicas, which must share a store. Add --store.",
     );
   }
+  // On a large machine V8 lets garbage grow to three times what is in use, and the first lists make much of it.
+  setFlagsFromString("--heap-growing-percent=100");
   const stop = shutdownSignal();
   const [setup, log, { runEngine }] = await Promise.all([
     loadSetup(flags),
