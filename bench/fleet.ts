@@ -13,7 +13,7 @@ import { follow, memoryOf, projectWith, startShardloop, until, withPlane } from 
 
 const SCALE = Number(process.env.BENCH_SCALE ?? 1);
 const NAMESPACE = "fleet";
-const ROUNDS = 3;
+const ROUNDS = 2;
 /** As long as a check takes to find the cluster down, and half as long again. */
 const ROUND_MS = 12_000 * Math.min(SCALE, 1);
 const IDLE_MS = 20_000 * Math.min(SCALE, 1);

@@ -7,6 +7,7 @@ import { cleanupLatency, timeToSettle } from "./canaries.ts";
 import { chart, type Panel } from "./chart.ts";
 import { reloadTime } from "./dev.ts";
 import { enforceBenchmarks } from "./enforce/index.ts";
+import { fleetBenchmarks } from "./fleet.ts";
 import { forwarderRate } from "./forwarder.ts";
 import { listBenchmarks } from "./lists.ts";
 import { placeAmongCrds } from "./place.ts";
@@ -90,6 +91,7 @@ const benchmarks: Record<string, () => Promise<string>> = {
   policy: policyLatency,
   ...enforceBenchmarks,
   ...replicaBenchmarks,
+  ...fleetBenchmarks,
   ...listBenchmarks,
   ...awsBenchmarks,
 };

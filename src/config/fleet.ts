@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import * as z from "zod";
 import { isRecord } from "../base/json.ts";
-import { MAX_CLUSTERS } from "../engine/index.ts";
+import { MAX_CLUSTERS } from "../kube/limits.ts";
 import { eksNameSchema, regionSchema, roleArnSchema } from "./aws.ts";
 import { dnsLabel, modeSchema } from "./fields.ts";
 import type { Problem } from "./problems.ts";

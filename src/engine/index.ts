@@ -104,14 +104,13 @@ export {
   reachableShard,
   refTo,
 } from "./routing.ts";
-export {
-  type ActiveHandler,
-  type ClusterEntry,
-  type EksCluster,
-  MAX_CLUSTERS,
-  type Mode,
-  type Settings,
-  type Shard,
+export type {
+  ActiveHandler,
+  ClusterEntry,
+  EksCluster,
+  Mode,
+  Settings,
+  Shard,
 } from "./settings.ts";
 export { answerSmoke, SMOKE_HANDLER, type SmokeAnswer, smokeAnswers, smokeRequest } from "./smoke.ts";
 export {

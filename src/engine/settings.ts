@@ -31,9 +31,6 @@ export interface ActiveHandler {
   readonly clusterSelector?: Selector;
 }
 
-/** For those that are listed, and again for those that are discovered. */
-export const MAX_CLUSTERS = 500;
-
 export interface EksCluster {
   readonly name: string;
   readonly region: string;

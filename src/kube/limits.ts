@@ -10,3 +10,5 @@ export const MAX_POOLED_CONNECTIONS = 128;
 export const MAX_UNSHARED_WATCHES = 32;
 /** A larger page of a list is dropped, and asked for again with fewer objects. */
 export const MAX_PAGE_BYTES = 16 * 1024 * 1024;
+/** In a fleet: for the clusters that are listed, and again for those that are discovered. */
+export const MAX_CLUSTERS = 500;

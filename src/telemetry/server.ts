@@ -112,8 +112,13 @@ export async function serveMetrics(address: string, settings: MetricsSettings): 
     clusters.set(cluster, seen);
     own.clusterChecked(undefined);
     own.expectReconciles();
+    const observer = observerOf(seen);
     return {
-      ...observerOf(seen),
+      ...observer,
+      // A removed cluster's forwarder reports once more as it stops.
+      forwarderReported(report) {
+        if (clusters.get(cluster) === seen) observer.forwarderReported?.(report);
+      },
       clusterChecked(health) {
         seen.health = health;
         own.clusterChecked(health);

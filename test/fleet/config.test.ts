@@ -1,7 +1,8 @@
-import { isAbsolute } from "node:path";
+import { dirname, isAbsolute } from "node:path";
 import { expect, it } from "vitest";
 import { installationConfig } from "../../src/engine/config-fingerprint.ts";
 import { newRequest, settingsFor } from "../../src/engine/index.ts";
+import { connectKubeconfig } from "../../src/kube/auth/kubeconfig.ts";
 import { connectorFor } from "../../src/runtime/connect.ts";
 import { project, refusalOf, settingsOf } from "../config/support.ts";
 
@@ -85,4 +86,16 @@ it("chooses a context by the flag, then the config, and never guesses one for a 
   await expect(connectorFor({ kubeconfig }, fleet)({ name: "undiscovered" })).rejects.toMatchObject({
     code: "CLUSTER_NOT_FOUND",
   });
+});
+
+it("takes inCluster to mean the pod's own account, and never a kubeconfig", async () => {
+  const kubeconfig = project('{ "current-context": "other" }');
+  const options = {
+    inCluster: true,
+    serviceAccountDirectory: dirname(kubeconfig),
+    env: { KUBECONFIG: kubeconfig },
+  };
+  await expect(connectKubeconfig(options)).rejects.toThrow("inCluster works only in a pod");
+  const env = { ...options.env, KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: "1" };
+  await expect(connectKubeconfig({ ...options, env })).rejects.toThrow(/service account.*ca\.crt/);
 });

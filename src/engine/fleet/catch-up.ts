@@ -104,6 +104,10 @@ export async function resyncCluster(
   options: ResyncOptions = {},
 ): Promise<ResyncReport | undefined> {
   await cluster.breaker.check();
-  await catchUp(cluster, { signal: options.signal, deadline: options.deadline });
-  return cluster.breaker.health?.state === "up" ? resync(cluster.engine, options) : undefined;
+  try {
+    await catchUp(cluster, { signal: options.signal, deadline: options.deadline });
+    return cluster.breaker.health?.state === "up" ? await resync(cluster.engine, options) : undefined;
+  } finally {
+    await cluster.breaker.settled();
+  }
 }

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
 import { messageOf, ShardloopError } from "../../base/errors.ts";
+import { MAX_CLUSTERS } from "../../kube/limits.ts";
 import type { Engine } from "../engine.ts";
 import { type RecordKey, readRecord, updateRecord } from "../records/record.ts";
 import { storedObject } from "../records/schemas.ts";
-import { type ClusterEntry, type EksCluster, MAX_CLUSTERS } from "../settings.ts";
+import type { ClusterEntry, EksCluster } from "../settings.ts";
 import type { Store } from "../store.ts";
 import { clip } from "../worker/summary.ts";
 import { fleetStoreOf } from "./store-view.ts";

@@ -2,9 +2,10 @@
 // both take one cluster.
 import * as z from "zod";
 import { ShardloopError } from "../../base/errors.ts";
+import { MAX_CLUSTERS } from "../../kube/limits.ts";
 import { type RecordKey, readRecord } from "../records/record.ts";
 import { storedObject } from "../records/schemas.ts";
-import { type ClusterEntry, MAX_CLUSTERS } from "../settings.ts";
+import type { ClusterEntry } from "../settings.ts";
 import type { Store } from "../store.ts";
 import { FIRST_HOME, fleetStoreOf, homeNamed } from "./store-view.ts";
 
