@@ -3,7 +3,7 @@ import type { Kind } from "../../api/kind.ts";
 import { copyParsed } from "../../base/json.ts";
 import { LargeIntegers } from "../../base/large-integers.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import { limitedCalls, notingIntegers } from "../calls.ts";
+import { type ClusterCalls, limitedCalls, notingIntegers } from "../calls.ts";
 import { withDeadline } from "../deadline.ts";
 import { Access } from "../decide/access.ts";
 import { createLiveReader } from "../decide/reader.ts";
@@ -49,7 +49,13 @@ export function callHook(call: HookCall): Promise<HookResult> {
     integers.learn(request.object);
     integers.learn(request.oldObject);
     const limited = limitedCalls(engine.cluster, new Turns(call.limit), deadline);
-    const calls = notingIntegers(traced(limited, call.trace), integers);
+    // A burst of reviews reads the same namespace or owner. Each hook has its own rate limit, and so its own reads.
+    const get: ClusterCalls["get"] = (type, key, options) =>
+      shared.gets.get(
+        JSON.stringify([hook.path, type.group, type.version, type.plural, key.namespace, key.name, options]),
+        () => limited.get(type, key, options),
+      );
+    const calls = notingIntegers(traced({ ...limited, get }, call.trace), integers);
     const context: AdmissionContext = {
       cluster: createLiveReader(
         { calls, shared, settings, handler: hook, access: Access.ofHook(hook), requestedAt: now },

@@ -3,6 +3,7 @@ import type { Cluster, ServedResource } from "../../kube/cluster.ts";
 import { type GroupResource, resourceName } from "../../kube/objects.ts";
 import type { ServerVersion } from "../../kube/version.ts";
 import { OwnerIndex } from "./owner-index.ts";
+import { SharedGets } from "./shared-gets.ts";
 import { SharedLists } from "./shared-lists.ts";
 
 const DISCOVERY_KEEP_MS = 30_000;
@@ -12,6 +13,7 @@ const VERSION_KEEP_MS = 60_000;
 export class SharedReads {
   readonly owners: OwnerIndex;
   readonly lists: SharedLists;
+  readonly gets: SharedGets;
   readonly #cluster: Cluster;
   readonly #clock: Clock;
   readonly #served = new Map<string, { at: number; resource: Promise<ServedResource | undefined> }>();
@@ -22,6 +24,7 @@ export class SharedReads {
     this.#clock = clock;
     this.owners = new OwnerIndex(cluster, clock);
     this.lists = new SharedLists(clock);
+    this.gets = new SharedGets(clock);
   }
 
   /** Only a find is kept, so that a CRD counts from the moment it is installed. */
