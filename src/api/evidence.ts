@@ -7,10 +7,10 @@ export interface Folding<Total> {
   fold?(total: never, change: never): Total;
 }
 
-/** The objects of one namespace that a watch last saw appear, change their link or go. */
+/** The objects of one namespace that a watch has just seen appear, change their link or go. */
 export interface RecentChanges {
-  /** By uid, the resourceVersion of that change. */
-  readonly versions: ReadonlyMap<string, string>;
+  /** The oldest first. */
+  readonly changes: readonly { readonly uid: string; readonly resourceVersion: string }[];
   /** No object that the watch saw change after this resourceVersion is missing. */
   readonly after: string;
 }
@@ -26,7 +26,7 @@ export interface Folded<Total> {
   readonly completeUntil: number;
   /** The total has every change up to this version. */
   readonly resourceVersion: string;
-  /** Only for a watch with `keepRecent`. */
+  /** Only for a watch with `keepRecentMs`. */
   readonly recent?: RecentChanges;
 }
 

@@ -70,8 +70,8 @@ export interface Watch<
    * object, and each change of a link. The total is undefined at first, and may be changed in place.
    */
   fold?(total: Total | undefined, change: Change<Link, T>): Total;
-  /** Beside a `fold`: how many of each namespace's latest changes to keep, so that evidence can say which objects it covers. */
-  readonly keepRecent?: number;
+  /** Beside a `fold`: how long to remember each change, so that evidence can say which new objects it covers. */
+  readonly keepRecentMs?: number;
   route(link: Link, index: Index<Summary>, resource: GroupResource): Iterable<Target>;
   /**
    * For a change whose earlier link is unknown, as after a restart: every own object that it could

@@ -19,12 +19,18 @@ export class SharedGets {
   async get(id: string, read: () => Read): Read {
     const earlier = this.#underWay.get(id);
     if (earlier !== undefined) {
-      earlier.turn ??= atMost(this.#clock, MOST_WAIT_MS, earlier.read.catch(() => {}));
+      earlier.turn ??= atMost(
+        this.#clock,
+        MOST_WAIT_MS,
+        earlier.read.catch(() => {}),
+      );
       await earlier.turn;
     }
     const latest = this.#underWay.get(id);
     // Another's read can fail for reasons of its own, such as its deadline.
-    const object = await (latest !== undefined && latest !== earlier ? latest.read.catch(read) : this.#start(id, read));
+    const object = await (latest !== undefined && latest !== earlier
+      ? latest.read.catch(read)
+      : this.#start(id, read));
     return object && copyParsed(object);
   }
 

@@ -1,12 +1,15 @@
 import type { RecentChanges } from "../../api/evidence.ts";
+import type { Clock } from "../../base/clock.ts";
 import { isNewer } from "../../base/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 
-const MOST_NAMESPACES = 500;
+const MOST_NAMESPACES = 1000;
+/** For each namespace. A figure has room for little more. */
+const MOST_CHANGES = 400;
 
 interface Kept {
-  /** By uid, the version of its last change. The longest unchanged comes first. */
-  readonly versions: Map<string, string>;
+  /** The oldest first. */
+  readonly changes: { readonly uid: string; readonly resourceVersion: string; readonly at: number }[];
   after: string;
 }
 
@@ -14,37 +17,50 @@ function newest(a: string, b: string): string {
   return isNewer(a, b) ? a : b;
 }
 
-/** The objects that one watch last saw change in each namespace, even if they have gone since. */
+/** The objects that one watch has just seen change in each namespace, even if they have gone since. */
 export class RecentByNamespace {
-  readonly #most: number;
+  readonly #clock: Clock;
+  readonly #keepMs: number;
+  /** The longest unchanged comes first. */
   readonly #byNamespace = new Map<string | undefined, Kept>();
   /** The newest change in the namespaces that were forgotten. */
   #forgotten = "0";
 
-  constructor(most: number) {
-    this.#most = most;
+  constructor(clock: Clock, keepMs: number) {
+    this.#clock = clock;
+    this.#keepMs = keepMs;
   }
 
   add({ metadata: { namespace, uid, resourceVersion } }: KubeObject): void {
-    const kept = this.#byNamespace.get(namespace) ?? { versions: new Map(), after: this.#forgotten };
+    const kept = this.#byNamespace.get(namespace) ?? { changes: [], after: this.#forgotten };
     this.#byNamespace.delete(namespace);
     this.#byNamespace.set(namespace, kept);
-    kept.versions.delete(uid);
-    kept.versions.set(uid, resourceVersion);
-    for (const [oldest, version] of kept.versions) {
-      if (kept.versions.size <= this.#most) break;
-      kept.versions.delete(oldest);
-      kept.after = newest(kept.after, version);
-    }
-    for (const [oldest, { versions, after }] of this.#byNamespace) {
+    kept.changes.push({ uid, resourceVersion, at: this.#clock.monotonic() });
+    this.#trim(kept, MOST_CHANGES);
+    for (const [name, oldest] of this.#byNamespace) {
       if (this.#byNamespace.size <= MOST_NAMESPACES) break;
-      this.#byNamespace.delete(oldest);
-      this.#forgotten = [after, ...versions.values()].reduce(newest, this.#forgotten);
+      this.#byNamespace.delete(name);
+      this.#forgotten = newest(this.#forgotten, this.#trim(oldest, 0).after);
     }
   }
 
+  /** After a list, whose objects are not news. */
+  clear(): void {
+    for (const kept of this.#byNamespace.values()) this.#trim(kept, 0);
+  }
+
   of(namespace: string | undefined): RecentChanges {
-    const { versions = new Map(), after = this.#forgotten } = this.#byNamespace.get(namespace) ?? {};
-    return { versions, after };
+    const kept = this.#byNamespace.get(namespace);
+    return kept ? this.#trim(kept, MOST_CHANGES) : { changes: [], after: this.#forgotten };
+  }
+
+  #trim(kept: Kept, most: number): Kept {
+    const { changes } = kept;
+    const from = this.#clock.monotonic() - this.#keepMs;
+    for (let [oldest] = changes; oldest && (changes.length > most || oldest.at < from); [oldest] = changes) {
+      kept.after = newest(kept.after, oldest.resourceVersion);
+      changes.shift();
+    }
+    return kept;
   }
 }

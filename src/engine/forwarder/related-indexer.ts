@@ -62,7 +62,7 @@ export class RelatedIndexer implements Indexer {
   async replace(pages: AsyncIterable<KubeObject[]> | KubeObject[][]): Promise<void> {
     const { watch } = this.#source;
     const listed = new Map<string, Related>();
-    const totals = watch.fold && new Totals(watch);
+    const totals = watch.fold && new Totals(watch, this.#engine.clock);
     for await (const objects of pages) {
       for (const object of objects) {
         const related = this.#describe(object);
@@ -71,6 +71,7 @@ export class RelatedIndexer implements Indexer {
       }
     }
     this.#objects = listed;
+    totals?.endList();
     this.#totals = totals;
   }
 

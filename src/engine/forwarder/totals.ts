@@ -1,5 +1,6 @@
 import type { Folded } from "../../api/evidence.ts";
 import type { Watch } from "../../api/watches.ts";
+import type { Clock } from "../../base/clock.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { RecentByNamespace } from "./recent-changes.ts";
 
@@ -17,9 +18,9 @@ export class Totals {
   #lastCreated = "";
   #lastDeletedAt = 0;
 
-  constructor(watch: Watch) {
+  constructor(watch: Watch, clock: Clock) {
     this.#watch = watch;
-    this.#recent = watch.keepRecent ? new RecentByNamespace(watch.keepRecent) : undefined;
+    this.#recent = watch.keepRecentMs ? new RecentByNamespace(clock, watch.keepRecentMs) : undefined;
   }
 
   /** Notes how far the server's clock had come. Users cannot set these two times. */
@@ -39,6 +40,10 @@ export class Totals {
     if (objects === 0) return void this.#byNamespace.delete(namespace);
     const total = this.#watch.fold?.(known?.total, { before: before?.link, after: after?.link, object });
     this.#byNamespace.set(namespace, { total, objects });
+  }
+
+  endList(): void {
+    this.#recent?.clear();
   }
 
   spoil({ metadata }: KubeObject): void {

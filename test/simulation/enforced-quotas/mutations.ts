@@ -42,7 +42,7 @@ export const enforcedMutations: Mutation[] = [
       UNCOVERED,
       "lagging pods, edited quotas",
     ],
-    ["what the watch saw deleted is forgotten", "Object.entries(watched?.recent ?? {})", "[]", LINGERS],
+    ["what the watch saw deleted is forgotten", "recentIn(watched)", "new Map()", LINGERS],
   ),
   ...inFile(`${ENFORCE}/reserve.ts`, [
     "a refusal keeps the first quota's room",

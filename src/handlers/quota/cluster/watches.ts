@@ -39,5 +39,5 @@ export const usageWatch = watchUsage<Summary>({
   quotasOver: (name, index) => quotasOver(name, index.link(namespaceWatch, { name }), index),
 });
 
-/** With more, the figures of ten busy members would not fit one request. */
-export const enforcingWatch = { ...usageWatch, keepRecent: 24 };
+/** A figure must name every change since the last count, and a busy quota is counted well within this time. */
+export const enforcingWatch = { ...usageWatch, keepRecentMs: 2000 };

@@ -1,4 +1,4 @@
-import { resourceName, type Seen, z } from "../../../../api/index.ts";
+import { type RecentChanges, resourceName, type Seen, z } from "../../../../api/index.ts";
 import { tallyGroups } from "../../usage/charge.ts";
 import { scopesKey } from "../../usage/charge-log.ts";
 import { countedResourcesOf } from "../../usage/evaluators.ts";
@@ -15,8 +15,8 @@ const watchedSchema = z.object({
   /** Absent where only a list can tell. */
   used: resourceListSchema.optional(),
   changesAt: z.number().optional(),
-  /** By the `shortId` of its uid, the version at which an object was last seen to change or go. */
-  recent: z.record(z.string(), z.string()),
+  /** The objects that it has just seen change or go. */
+  recent: z.string().regex(/^(?:\S*@\d+ )*$/),
   /** No object that changed after this version is missing there. */
   recentAfter: z.string(),
 });
@@ -29,6 +29,21 @@ export const enforcingEvidence = {
 export type Watched = z.infer<typeof watchedSchema>;
 export type EnforcingFigure = z.infer<typeof enforcingEvidence.schema>;
 
+/** For each, its `shortId` and how many versions ago it changed, which is shorter than the version. */
+function spellRecent({ changes }: RecentChanges, version: string): string {
+  const latest = BigInt(version);
+  return changes.reduce(
+    (text, one) => `${text}${shortId(one.uid)}@${latest - BigInt(one.resourceVersion)} `,
+    "",
+  );
+}
+
+/** By `shortId`, the version of each object's last change. */
+export function recentIn({ recent, version }: Watched): Map<string, string> {
+  const changes = Array.from(recent.matchAll(/(\S*)@(\d+) /g));
+  return new Map(changes.map(([, id = "", ago = ""]) => [id, `${BigInt(version) - BigInt(ago)}`]));
+}
+
 export function enforcingFigureOf(seen: Seen, spec: QuotaSpec, namespace: string): EnforcingFigure {
   const watched = countedResourcesOf(spec).resources.flatMap((counted): Watched | [] => {
     const folded = seen.folded(enforcingWatch, { namespace, resource: watchedAs(counted, spec) });
@@ -39,9 +54,7 @@ export function enforcingFigureOf(seen: Seen, spec: QuotaSpec, namespace: string
       version: folded.resourceVersion,
       used: tally && printUsage(tally.used),
       changesAt: tally?.changesAt,
-      recent: Object.fromEntries(
-        [...folded.recent.versions].map(([uid, version]) => [shortId(uid), version]),
-      ),
+      recent: spellRecent(folded.recent, folded.resourceVersion),
       recentAfter: folded.recent.after,
     };
   });

@@ -6,7 +6,7 @@ import { needNoClaims } from "../../usage/next-usage.ts";
 import { earliest, recount } from "../../usage/recount.ts";
 import type { QuotaSpec } from "../../usage/scopes.ts";
 import type { ResourceList } from "../../usage/usage.ts";
-import { enforcingEvidence, type Watched } from "./figure.ts";
+import { enforcingEvidence, recentIn, type Watched } from "./figure.ts";
 import { shortId } from "./record.ts";
 
 /** One resource in one namespace, counted. */
@@ -66,7 +66,10 @@ export async function countMember(
     const resource = resourceName(evaluator.resource);
     const watched = figure?.watched.find((one) => one.resource === resource);
     // What the watch has seen was stored before any list of ours, so a list that lacks it shows it deleted.
-    const seen = { version: watched?.version ?? "0", covers: new Map(Object.entries(watched?.recent ?? {})) };
+    const seen = {
+      version: watched?.version ?? "0",
+      covers: watched ? recentIn(watched) : new Map<string, string>(),
+    };
     const used = only(names, watched?.used ?? {});
     const isUsable =
       watched !== undefined &&

@@ -45,13 +45,19 @@ export const QUOTA_RECORD: ReservationShapes<QuotaCount, Charge> = {
   value: chargeSchema,
 };
 
-/** 48 bits, since both the record and the evidence are short of room. */
-export function shortId(text: string): string {
+// Both the record and the evidence are short of room, so each of these has 48 bits.
+
+export function digestOf(text: string): string {
   return hash("sha1", text, "base64url").slice(0, 8);
 }
 
+/** The end of a uid is random, and a figure takes hundreds of them at each change. */
+export function shortId(uid: string): string {
+  return uid.slice(-12);
+}
+
 export function basisOf({ metadata, spec }: ClusterResourceQuota): string {
-  return shortId(`${metadata.uid} ${scopesKey(spec.quota)}`);
+  return digestOf(`${metadata.uid} ${scopesKey(spec.quota)}`);
 }
 
 export function countFor(quota: ClusterResourceQuota, count: QuotaCount | undefined): QuotaCount | undefined {

@@ -1,6 +1,6 @@
 import { type AdmissionContext, type Reserved, resourceName } from "../../../../api/index.ts";
 import { printUsage } from "../../usage/usage.ts";
-import { type Charge, countFor, QUOTA_RECORD, type QuotaCount, shortId } from "./record.ts";
+import { type Charge, countFor, digestOf, QUOTA_RECORD, type QuotaCount, shortId } from "./record.ts";
 import { type Demand, heldBeside, type Request, whyExceeded, whyUnknown } from "./request.ts";
 
 function chargeFor({ amounts }: Demand, { resource, object: { metadata }, oldObject }: Request): Charge {
@@ -11,7 +11,7 @@ function chargeFor({ amounts }: Demand, { resource, object: { metadata }, oldObj
     resource: resourceName(resource),
     object: shortId(uid),
     from,
-    target: shortId(`${resourceName(resource)} ${namespace} ${name} ${from ?? ""}`),
+    target: digestOf(`${resourceName(resource)} ${namespace} ${name} ${from ?? ""}`),
     amounts: printUsage(amounts),
   };
 }
