@@ -6,7 +6,7 @@ import saved from "./catching-seeds.json" with { type: "json" };
 import { applies, bundledSimulation, violationWith } from "./mutant.ts";
 import { mutations } from "./mutations.ts";
 
-const MOST_SEEDS = 300;
+const MOST_SEEDS = 12;
 
 const { values, positionals: words } = parseArgs({
   options: { seeds: { type: "string", default: "1" } },
