@@ -4,7 +4,7 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const SLOW =
-  /simulation|operators|end-to-end|sandbox\/.*server|process|package|hpa-cleanup.server|upstream|path-handler|stores/;
+  /simulation|operators|end-to-end|sandbox\/.*server|process|package|hpa-cleanup.server|upstream|path-handler|stores|replicas|watch-(recovery|stream)|surface|engine\/worker/;
 const ORDER = [SLOW, /\.server\.test|^examples/, /./];
 
 /** Slow files go first, so that the run does not end with one of them on one core. */
