@@ -13,6 +13,10 @@ const NAME = "[A-Za-z0-9]([\\w.-]{0,61}[A-Za-z0-9])?";
 const LABEL_KEY = new RegExp(`^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?${NAME}$`);
 const LABEL_VALUE = new RegExp(`^(${NAME})?$`);
 
+export function isLabel(key: string, value: string): boolean {
+  return LABEL_KEY.test(key) && LABEL_VALUE.test(value);
+}
+
 const labels = z
   .record(
     z.string().regex(LABEL_KEY, "This cannot be the key of a label"),

@@ -23,4 +23,11 @@ export interface Connection {
   compress?: boolean;
   /** For one request. Default: REQUEST_TIMEOUT_MS. */
   timeoutMs?: number;
+  sockets?: SocketLimits;
+}
+
+/** In place of MAX_POOLED_CONNECTIONS and MAX_UNSHARED_WATCHES, for a process that has many clients. */
+export interface SocketLimits {
+  readonly pooled: number;
+  readonly unsharedWatches: number;
 }

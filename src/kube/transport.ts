@@ -155,7 +155,8 @@ export class Transport {
 
   #poolFor({ alone, receiver }: Request, identity: Identity): Pool | Http2Pool {
     if (!alone) return this.#sharedPool(identity);
-    if (receiver === undefined || this.#unsharedWatches < MAX_UNSHARED_WATCHES || !this.#mayMultiplex)
+    const mostUnshared = this.#connection.sockets?.unsharedWatches ?? MAX_UNSHARED_WATCHES;
+    if (receiver === undefined || this.#unsharedWatches < mostUnshared || !this.#mayMultiplex)
       return this.#open(identity, 1);
     const { secureContext } = identity;
     if (this.#multiplexed?.secureContext !== secureContext || !this.#inUse.has(this.#multiplexed.pool))
@@ -167,7 +168,8 @@ export class Transport {
     const { secureContext } = identity;
     if (this.#shared?.secureContext !== secureContext) {
       const old = this.#shared?.pool;
-      this.#shared = { pool: this.#open(identity, MAX_POOLED_CONNECTIONS), secureContext };
+      const most = this.#connection.sockets?.pooled ?? MAX_POOLED_CONNECTIONS;
+      this.#shared = { pool: this.#open(identity, most), secureContext };
       if (old) this.#count(old, 0);
     }
     return this.#shared.pool;

@@ -6,6 +6,7 @@ import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { UsageError } from "../../base/errors.ts";
 import { createCluster } from "../client.ts";
 import type { Cluster } from "../cluster.ts";
+import type { SocketLimits } from "../connection.ts";
 import { type Chosen, choose, type Document, invalid, parseKubeconfig } from "./document.ts";
 import { reasonOf, toConnection } from "./to-connection.ts";
 
@@ -56,8 +57,12 @@ async function inCluster(host: string, port: string, directory: string): Promise
   };
 }
 
-async function connect(chosen: Chosen, env: NodeJS.ProcessEnv): Promise<KubeconfigCluster> {
-  const cluster = createCluster(await toConnection(chosen, env));
+async function connect(
+  chosen: Chosen,
+  env: NodeJS.ProcessEnv,
+  sockets?: SocketLimits,
+): Promise<KubeconfigCluster> {
+  const cluster = createCluster({ ...(await toConnection(chosen, env)), sockets });
   return Object.assign(cluster, { context: chosen.context, namespace: chosen.namespace || "default" });
 }
 
@@ -94,8 +99,8 @@ export async function connectKubeconfig(options: KubeconfigOptions = {}): Promis
 /** For a kubeconfig that is not a file, such as one from a secret store. */
 export async function connectKubeconfigText(
   text: string,
-  options: ContextOptions = {},
+  options: ContextOptions & { sockets?: SocketLimits } = {},
 ): Promise<KubeconfigCluster> {
   const document = parseKubeconfig(text, { label: "the kubeconfig", directory: process.cwd() });
-  return connect(choose([document], options.context), options.env ?? process.env);
+  return connect(choose([document], options.context), options.env ?? process.env, options.sockets);
 }

@@ -1,4 +1,5 @@
 import { messageOf, ShardloopError } from "../../base/errors.ts";
+import type { SigningIdentity } from "./eks-token.ts";
 import { RequestHandler, STALLED_REPLY } from "./request-handler.ts";
 
 // On Node 20 the SDK prints a notice about its future versions, as plain text among the JSON logs.
@@ -7,9 +8,10 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
 export interface ClientOptions {
   /** Default: the SDK's own search, which starts with AWS_REGION. */
   readonly region?: string;
-  /** These two are for an emulator. */
+  /** For an emulator. */
   readonly endpoint?: string;
-  readonly credentials?: { readonly accessKeyId: string; readonly secretAccessKey: string };
+  /** An emulator's, or an assumed role's. Default: the SDK's own search. */
+  readonly credentials?: SigningIdentity | (() => Promise<SigningIdentity>);
 }
 
 interface ClientConfig extends ClientOptions {

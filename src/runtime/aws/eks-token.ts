@@ -1,4 +1,5 @@
 import { SignatureV4, type SignatureV4CryptoInit } from "@smithy/signature-v4";
+import { partitionOf } from "./partitions.ts";
 
 // EKS honours a token for 15 minutes, whatever X-Amz-Expires says.
 const RENEW_AFTER_MS = 10 * 60_000;
@@ -18,25 +19,10 @@ export interface TokenOptions extends SignatureV4CryptoInit {
   readonly now: number;
 }
 
-/** By how a region's name starts. Any other region is in amazonaws.com. */
-const PARTITION_DOMAINS = {
-  "cn-": "amazonaws.com.cn",
-  "eusc-": "amazonaws.eu",
-  "us-iso-": "c2s.ic.gov",
-  "us-isob-": "sc2s.sgov.gov",
-  "eu-isoe-": "cloud.adc-e.uk",
-  "us-isof-": "csp.hci.ic.gov",
-};
-
-function stsHost(region: string): string {
-  const domain = Object.entries(PARTITION_DOMAINS).find(([start]) => region.startsWith(start))?.[1];
-  return `sts.${region}.${domain ?? "amazonaws.com"}`;
-}
-
 /** Signs a bearer token for an EKS cluster, with no call to AWS. `expiresAt` is when to sign the next. */
 export async function signEksToken(options: TokenOptions): Promise<{ token: string; expiresAt: number }> {
   const { cluster, region, credentials, sha256, now } = options;
-  const hostname = stsHost(region);
+  const hostname = `sts.${region}.${partitionOf(region).domain}`;
   const { query = {} } = await new SignatureV4({ service: "sts", region, credentials, sha256 }).presign(
     {
       method: "GET",

@@ -9,10 +9,12 @@ const GROUP = /^[!-~]{1,100}$/;
 export const GROUP_KEY = "tenant";
 
 /**
- * `cluster/namespace`. A cluster's resync is one tenant of its own: its messages mix namespaces, and it
+ * `cluster/namespace`, or in a fleet the cluster, which would otherwise gain a share with each namespace.
+ * A cluster's resync is one tenant of its own: its messages mix namespaces, and it
  * is then resync that SQS finds noisy, not a namespace whose changes would wait with it.
  */
-export function messageGroupOf({ cluster, object, cause }: ReconcileRequest): string {
-  const group = cause === "resync" ? `${cluster}:resync` : `${cluster}/${object.namespace ?? ""}`;
+export function messageGroupOf({ cluster, fleet, object, cause }: ReconcileRequest): string {
+  const ofChanges = fleet === undefined ? `${cluster}/${object.namespace ?? ""}` : cluster;
+  const group = cause === "resync" ? `${cluster}:resync` : ofChanges;
   return GROUP.test(group) ? group : createHash("sha256").update(group).digest("hex");
 }

@@ -6,16 +6,22 @@ import { awsCall, clientConfig } from "../calls.ts";
 import { CLUSTER_ACCESS_ACTIONS, ENV } from "../names.ts";
 import { variable } from "./environment.ts";
 
-/** Connects by the current context of a kubeconfig that Secrets Manager holds, as text or as bytes. */
-export async function connect(): Promise<Cluster> {
-  const SecretId = variable(ENV.kubeconfigSecret);
+/** The kubeconfig that Secrets Manager holds, as text or as bytes. */
+export async function readKubeconfigSecret(SecretId: string): Promise<string> {
   // A secret's ARN may name another region than the function's.
   const region = /^arn:[^:]+:secretsmanager:([^:]+):/.exec(SecretId)?.[1];
   const client = new SecretsManagerClient(clientConfig({ region }));
   const reply = client.send(new GetSecretValueCommand({ SecretId })).finally(() => client.destroy());
   const secret = await awsCall(CLUSTER_ACCESS_ACTIONS.secret, `the secret ${SecretId}`, reply);
+  return secret.SecretString ?? new TextDecoder().decode(secret.SecretBinary);
+}
+
+/** Connects by the current context of the secret's kubeconfig. */
+export async function connect(): Promise<Cluster> {
+  const SecretId = variable(ENV.kubeconfigSecret);
+  const text = await readKubeconfigSecret(SecretId);
   try {
-    return await connectKubeconfigText(secret.SecretString ?? new TextDecoder().decode(secret.SecretBinary));
+    return await connectKubeconfigText(text);
   } catch (cause) {
     throw new ShardloopError(
       "KUBECONFIG_SECRET",
