@@ -28,9 +28,9 @@ function logging({ telemetry }: Host): middy.MiddlewareObj {
 }
 
 /** Lambda freezes the function once it has answered. */
-function flushingTraces({ tracing }: Host): middy.MiddlewareObj {
+function flushingTraces({ tracing, flushMs = FLUSH_MS }: Host): middy.MiddlewareObj {
   const flush = async ({ context }: middy.Request): Promise<void> =>
-    tracing?.flush(Math.min(FLUSH_MS, context.getRemainingTimeInMillis() / 2));
+    tracing?.flush(Math.min(flushMs, context.getRemainingTimeInMillis() / 2));
   return { after: flush, onError: flush };
 }
 

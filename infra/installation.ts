@@ -49,8 +49,12 @@ export function eksClusterName({ config }: Installation): string {
 }
 
 /** The Kubernetes groups that the access entries give and the RBAC binds. Only workers ever write. */
-export function kubernetesGroups({ names }: Installation): { reconcile: string; read: string } {
-  return { reconcile: `${names.stack}:reconcile`, read: `${names.stack}:read` };
+export function kubernetesGroups({ names }: Installation): Record<"reconcile" | "read" | "review", string> {
+  return {
+    reconcile: `${names.stack}:reconcile`,
+    read: `${names.stack}:read`,
+    review: `${names.stack}:review`,
+  };
 }
 
 /** The manifests name this role before it exists. IAM is global, so the name holds the region. */

@@ -106,15 +106,19 @@ function boundRoles(
   });
 }
 
+function admissionGrants(settings: Settings): Grant[] {
+  return (settings.admission?.hooks ?? []).flatMap((hook) =>
+    checkedGrants(hook.handler, hookGrants(hook, settings)),
+  );
+}
+
 function allGrants(settings: Settings): Grant[] {
   return distinct([
     ...engineGrants(),
     ...settings.handlers.flatMap((handler) =>
       checkedGrants(handler.definition.name, handlerGrants(handler, settings)),
     ),
-    ...(settings.admission?.hooks ?? []).flatMap((hook) =>
-      checkedGrants(hook.handler, hookGrants(hook, settings)),
-    ),
+    ...admissionGrants(settings),
   ]);
 }
 
@@ -139,6 +143,7 @@ export function caBundleRbacManifests(
 /**
  * Two sets of roles, bound to `kubernetesGroups` and to the given ServiceAccounts. `reconcile` has all
  * that the handlers declare. `read`, for the forwarder and resync, has only the reads of whole objects.
+ * With hooks there is a third, `review`, which has only what they read.
  */
 export function rbacManifests(
   installation: Installation,
@@ -148,8 +153,10 @@ export function rbacManifests(
   const groups = kubernetesGroups(installation);
   const grants = allGrants(settings);
   const reads = grants.filter(({ verb, resource }) => READS.includes(verb) && !resource.includes("/"));
+  const reviews = settings.admission ? distinct([...engineGrants(), ...admissionGrants(settings)]) : [];
   return [
     ...boundRoles(`${names.stack}-reconcile`, grants, groups.reconcile, accounts.reconcile ?? []),
     ...boundRoles(`${names.stack}-read`, reads, groups.read, accounts.read ?? []),
+    ...boundRoles(`${names.stack}-review`, reviews, groups.review, []),
   ];
 }

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { formatDuration } from "../../src/base/duration.ts";
 import { outsideEventRules } from "../../src/engine/index.ts";
 import {
+  ADMISSION_METRICS,
   BROKEN_RULES_METRIC,
   FAILING_MESSAGES_METRIC,
   FORWARDER_CAPACITY_METRIC,
@@ -142,6 +143,15 @@ function stackAlarms(installation: Installation): Record<string, Alarm> {
         // Longer than an invocation, which may report only at its start.
         minutes: [1, 20],
         test: { Threshold: 85, TreatMissingData: "notBreaching" },
+      },
+    }),
+    ...(installation.settings.admission && {
+      FailingAdmissionAlarm: {
+        entry: "failing-admission",
+        meaning: "An admission hook keeps throwing or timing out, so its failurePolicy decides.",
+        metric: embedded(ADMISSION_METRICS.errors),
+        minutes: [2, 10],
+        test: { TreatMissingData: "notBreaching" },
       },
     }),
     SilentResyncAlarm: {

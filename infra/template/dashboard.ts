@@ -1,4 +1,5 @@
 import {
+  ADMISSION_METRICS,
   FAILING_MESSAGES_METRIC,
   FORWARDER_CAPACITY_METRIC,
   HEALTH_METRICS,
@@ -17,7 +18,7 @@ const SIZE = { width: 24 / COLUMNS, height: 6 };
 type Line = readonly [string, string, string, string, { readonly stat: string; readonly label: string }];
 type Graph = readonly [title: string, lines: readonly Line[]];
 
-function ownGraphs({ config, names }: Installation): Graph[] {
+function ownGraphs({ config, names, settings }: Installation): Graph[] {
   const lines = (stat: string, ...metrics: string[]): Line[] =>
     metrics.map((metric) => [
       METRIC_NAMESPACE,
@@ -27,6 +28,11 @@ function ownGraphs({ config, names }: Installation): Graph[] {
       { stat, label: `${metric} ${stat}` },
     ]);
   const capacity = config.forwarder.runIn === "lambda" ? lines("Maximum", FORWARDER_CAPACITY_METRIC) : [];
+  const { reviews, refusals, errors, time } = ADMISSION_METRICS;
+  const admission: Graph[] = [
+    ["Admission", lines("Sum", reviews, refusals, errors)],
+    ["Milliseconds of admission", ["p50", "p99"].flatMap((stat) => lines(stat, time))],
+  ];
   return [
     [
       "Trouble",
@@ -40,6 +46,7 @@ function ownGraphs({ config, names }: Installation): Graph[] {
     ],
     ["Resync", lines("Sum", RESYNC_HEARTBEAT_METRIC, "ResyncRequests", "ResyncFailedLists")],
     ["Per cent of the forwarder's capacity", capacity],
+    ...(settings.admission ? admission : []),
   ];
 }
 

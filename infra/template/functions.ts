@@ -11,6 +11,7 @@ import {
   SCHEDULE,
 } from "../../src/runtime/aws/names.ts";
 import { eksClusterName, type Installation } from "../installation.ts";
+import { behindUrl } from "./admission.ts";
 import { arnOf, ref, shardIds } from "./cloudformation.ts";
 import { fromOutsideEvents, takesOutsideEvents } from "./outside-events.ts";
 
@@ -33,6 +34,7 @@ export function stackFunctions({ config, names, settings }: Installation): Stack
   functions.push({ kind: "resync", id: "Resync", name: names.resync });
   if (config.forwarder.runIn === "lambda")
     functions.push({ kind: "forward", id: "Forward", name: names.forward });
+  if (settings.admission) functions.push({ kind: "admission", id: "Admission", name: names.admission });
   return functions;
 }
 
@@ -87,6 +89,11 @@ function onSchedule(installation: Installation, kind: FunctionKind): object {
   };
 }
 
+function trigger(installation: Installation, kind: FunctionKind, shard: Shard | undefined): object {
+  if (shard) return fromQueue(installation, shard);
+  return kind === "admission" ? behindUrl(installation) : onSchedule(installation, kind);
+}
+
 /** One entry of osls's `functions`. */
 export function functionDefinition(
   installation: Installation,
@@ -107,6 +114,6 @@ export function functionDefinition(
     role: arnOf(`${id}Role`),
     environment: environment(installation, shard),
     vpc,
-    ...(shard ? fromQueue(installation, shard) : onSchedule(installation, kind)),
+    ...trigger(installation, kind, shard),
   };
 }

@@ -1,3 +1,4 @@
+import { isPolicy } from "../../src/api/admission.ts";
 import {
   ACTIONS,
   CLUSTER_ACCESS_ACTIONS,
@@ -12,6 +13,7 @@ import {
   type Installation,
   kubernetesGroups,
 } from "../installation.ts";
+import { admissionTableAccess } from "./admission.ts";
 import { arnOf, localArn, policy, type Resource, type Resources, type Statement } from "./cloudformation.ts";
 import type { StackFunction } from "./functions.ts";
 import { takesOutsideEvents } from "./outside-events.ts";
@@ -81,14 +83,20 @@ function networkAccess({ config }: Installation, functionName: string): Statemen
   ];
 }
 
-function handlerAccess({ settings }: Installation): Statement[] {
-  const { clusterName } = settings;
-  return settings.handlers.flatMap(({ definition: { iam }, options, mode }) =>
-    (typeof iam === "function" ? iam(options, { clusterName }) : (iam ?? []))
-      .filter(({ readOnly }) => readOnly === true || mode === "apply")
-      // IAM refuses an empty list, which options can easily give.
-      .filter(({ actions, resources }) => actions.length > 0 && resources.length > 0)
-      .map(({ actions, resources }) => allow(actions, resources)),
+function handlerAccess({ settings }: Installation, kind: FunctionKind): Statement[] {
+  const { clusterName, admission } = settings;
+  const hooks = new Map(admission?.hooks.map((hook) => [hook.handler, hook]));
+  // A reconciler's statements that write are for its workers, and strangers can call its hooks.
+  const reviewers = [...hooks.values()].map((hook) =>
+    isPolicy(hook.definition) ? hook : { ...hook, mode: "observe" },
+  );
+  return (kind === "admission" ? reviewers : settings.handlers).flatMap(
+    ({ definition: { iam }, options, mode }) =>
+      (typeof iam === "function" ? iam(options, { clusterName }) : (iam ?? []))
+        .filter(({ readOnly }) => readOnly === true || mode === "apply")
+        // IAM refuses an empty list, which options can easily give.
+        .filter(({ actions, resources }) => actions.length > 0 && resources.length > 0)
+        .map(({ actions, resources }) => allow(actions, resources)),
   );
 }
 
@@ -129,10 +137,11 @@ export function functionRole(
         ),
         ...stackAccess(installation, kind, shard?.name),
         ...(readsEvents ? [allow(POLLER_ACTIONS, localArn("sqs", installation.names.outsideEvents))] : []),
+        ...(kind === "admission" ? admissionTableAccess(installation) : []),
         clusterAccess(installation),
         ...keyAccess(installation, services),
         ...networkAccess(installation, name),
-        ...(shard ? handlerAccess(installation) : []),
+        ...(shard || kind === "admission" ? handlerAccess(installation, kind) : []),
       ],
     ),
   };
@@ -144,7 +153,7 @@ export function functionRole(
       ClusterName: eksClusterName(installation),
       PrincipalArn: arnOf(`${id}Role`),
       Type: "STANDARD",
-      KubernetesGroups: [shard ? groups.reconcile : groups.read],
+      KubernetesGroups: [shard ? groups.reconcile : groups[kind === "admission" ? "review" : "read"]],
     },
   };
   return resources;

@@ -114,7 +114,7 @@ export const awsSchema = z
       .min(256)
       .max(10_240)
       .default(512)
-      .describe("Memory of the reconcile and resync functions."),
+      .describe("Memory of the reconcile, resync and admission functions."),
     metrics: z
       .boolean()
       .default(true)
@@ -124,6 +124,10 @@ export const awsSchema = z
       .boolean()
       .default(false)
       .describe("Bundle the OpenTelemetry SDK, which the functions' OTEL_* variables then set up."),
+    allowPublicSideEffects: z
+      .boolean()
+      .default(false)
+      .describe("Serve admission hooks that have side effects, such as reserving quota, at the public URL."),
     groupEvents: z
       .boolean()
       .default(true)

@@ -120,8 +120,8 @@ function activate(config: Config, definitions: Definitions, ceiling: Mode): List
 }
 
 function admissionSettings(config: Config, listed: readonly Listed[]): Pick<Settings, "admission"> {
-  const hooks = listed.flatMap(({ definition, options, mode, clusterSelector }) =>
-    hooksOf(definition, options, mode).map((hook) => ({ ...hook, clusterSelector })),
+  const hooks = listed.flatMap(({ definition, options, rawOptions, mode, clusterSelector }) =>
+    hooksOf(definition, options, mode).map((hook) => ({ ...hook, rawOptions, clusterSelector })),
   );
   if (hooks.length === 0) return {};
   const { url, failurePolicy, exemptNamespaces } = config.admission;

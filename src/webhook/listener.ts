@@ -8,6 +8,7 @@ import { messageOf, ShardloopError } from "../base/errors.ts";
 import { type Logger, MAX_REVIEW_BYTES } from "../engine/index.ts";
 import { Bodies, type BodyLimits, Rejection } from "./body.ts";
 import { Connections } from "./connections.ts";
+import { HEALTH_PATH, timeoutMsIn } from "./query.ts";
 
 /** As PEM. */
 export interface KeyPair {
@@ -41,9 +42,6 @@ export const LIMITS: Limits = {
   connections: 1024,
   handshakeTimeoutMs: 10_000,
 };
-
-/** Answers a GET with the certificate in use, for `doctor` and for load balancers. */
-export const HEALTH_PATH = "/healthz";
 
 /** Longer than the API server's 90 s. It does not send a review again if we close a connection as it picks it. */
 const IDLE_MS = 120_000;
@@ -107,10 +105,8 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     if (responder === undefined) throw new Rejection(404, "This replica has no such hook.");
     if (request.method !== "POST") throw new Rejection(405, "POST an AdmissionReview.");
     return bodies.using(request, async (body) => {
-      const seconds = /(?:^|&)timeout=([1-9]\d?)s(?:&|$)/.exec(query)?.[1];
-      const timeoutMs = seconds
-        ? Math.max(Number(seconds) * 1000 - (performance.now() - start), 0)
-        : undefined;
+      const allowedMs = timeoutMsIn(query);
+      const timeoutMs = allowedMs && Math.max(allowedMs - (performance.now() - start), 0);
       const reply = connections.during(request.socket, () => responder({ body, timeoutMs }));
       if (reply === undefined) throw new Rejection(429, "Send one review at a time on a connection.");
       return reply;

@@ -22,6 +22,8 @@ export interface ActiveHook {
   /** In a fleet, it runs only on the clusters whose labels match. */
   readonly clusterSelector?: Selector;
   readonly options: unknown;
+  /** As the config has them. */
+  readonly rawOptions?: unknown;
   readonly kinds: readonly Kind[];
   readonly operations: readonly Operation[];
   /** `""` is the object itself. */

@@ -46,6 +46,10 @@ export class Recorder {
     log[report.outcome === "failed" ? "error" : "info"]({ ...fields, reason }, text);
   }
 
+  hasUnsavedTrouble(): boolean {
+    return this.#gathered.recent.some(({ outcome }) => outcome !== "would-patch");
+  }
+
   /** Never rejects. What the store does not take is kept for the next time. */
   async saveIfDue(): Promise<void> {
     const intervalMs = this.#gathered.recent.length > 0 ? SAVE_REFUSALS_MS : SAVE_COUNTS_MS;

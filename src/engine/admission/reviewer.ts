@@ -25,6 +25,8 @@ export interface ReviewCall {
   readonly body: string;
   /** What is left of the `?timeout=` that the API server put in the URL. Default: the hook's timeout. */
   readonly timeoutMs?: number;
+  /** For a host that cannot keep the pauses current between reviews: waits a moment for them to be read. */
+  awaitPauses?(reading: Promise<void>): Promise<void>;
 }
 
 export interface ReviewReply {
@@ -92,15 +94,25 @@ export class Reviewer {
 
   /** Reads the pauses and saves the records, if either is due. It waits no longer than this, and never rejects. */
   async sync(maxWaitMs: number): Promise<void> {
-    const saving = [...this.#served.values()].map(({ recorder }) => recorder.saveIfDue());
-    await atMost(this.#engine.clock, maxWaitMs, Promise.all([this.#pauses.refresh(), ...saving]));
+    const saving = this.save("due");
+    await atMost(this.#engine.clock, maxWaitMs, Promise.all([this.#pauses.refresh(), saving]));
+  }
+
+  /** Saves the records. It takes as long as the store does, and never rejects. */
+  save(which: "due" | "all"): Promise<unknown> {
+    const recorders = [...this.#served.values()].map(({ recorder }) => recorder);
+    return Promise.all(recorders.map((one) => (which === "all" ? one.saveAll() : one.saveIfDue())));
+  }
+
+  /** Whether a refusal or a failure is only in memory. */
+  hasUnsavedTrouble(): boolean {
+    return [...this.#served.values()].some(({ recorder }) => recorder.hasUnsavedTrouble());
   }
 
   /** Saves what is left, if the store takes it soon. */
   async stop(): Promise<void> {
     this.#cancelTimer?.();
-    const saving = [...this.#served.values()].map(({ recorder }) => recorder.saveAll());
-    await atMost(this.#engine.clock, LAST_SAVE_MS, Promise.all(saving));
+    await atMost(this.#engine.clock, LAST_SAVE_MS, this.save("all"));
   }
 
   /** Never rejects. */
@@ -112,7 +124,13 @@ export class Reviewer {
     const request = parseReview(call.body);
     if (request === undefined)
       return rejected(400, "The body is not an admission.k8s.io/v1 AdmissionReview.");
-    const response = await this.#review(served, request, timeFor(served.hook, call));
+    let timeoutMs = timeFor(served.hook, call);
+    if (call.awaitPauses) {
+      const start = this.#engine.clock.monotonic();
+      await call.awaitPauses(this.#pauses.refresh());
+      timeoutMs = Math.max(Math.floor(timeoutMs - (this.#engine.clock.monotonic() - start)), 1);
+    }
+    const response = await this.#review(served, request, timeoutMs);
     return { status: 200, body: encodeReview(request.uid, response) };
   }
 

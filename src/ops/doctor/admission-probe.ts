@@ -7,7 +7,7 @@ import { isRecord } from "../../base/json.ts";
 import type { Cluster } from "../../kube/cluster.ts";
 import { certificatesIn } from "../../webhook/ca-bundle.ts";
 import type { ServiceAddress } from "../../webhook/configurations.ts";
-import { HEALTH_PATH } from "../../webhook/listener.ts";
+import { HEALTH_PATH } from "../../webhook/query.ts";
 
 const TIMEOUT_MS = 5000;
 

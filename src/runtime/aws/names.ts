@@ -4,7 +4,8 @@ import { EVENT_DETAIL_TYPE, EVENT_SOURCE } from "../../../events/envelope.ts";
 import { LONGEST_PATTERN } from "../../../events/pattern.ts";
 
 export const FUNCTIONS = ["reconcile", "resync", "forward"] as const;
-export type FunctionKind = (typeof FUNCTIONS)[number];
+/** A stack has `admission` only if a handler has hooks. */
+export type FunctionKind = (typeof FUNCTIONS)[number] | "admission";
 
 export interface ShardNames {
   readonly rule: string;
@@ -19,6 +20,7 @@ export interface StackNames {
   readonly table: string;
   readonly resync: string;
   readonly forward: string;
+  readonly admission: string;
   /** The queue of outside events. The name of each of its rules starts with this and an underscore. */
   readonly outsideEvents: string;
   outsideEventRule(handler: string, position: number): string;
@@ -65,6 +67,7 @@ export function namesUnder(stack: string): StackNames {
     table: stack,
     resync: member("resync"),
     forward: member("forward"),
+    admission: member("admission"),
     outsideEvents,
     outsideEventRule: (handler, position) => under(outsideEvents, [handler, String(position)]),
     shard: (name) => ({
@@ -138,6 +141,14 @@ export const FAILING_MESSAGES_METRIC = "FailingMessages";
 /** From `forward`: the larger share used, in per cent, of its memory and of its time for listing. */
 export const FORWARDER_CAPACITY_METRIC = "ForwarderCapacityUsed";
 
+/** From `admission`, for each review that a hook has seen. */
+export const ADMISSION_METRICS = {
+  reviews: "AdmissionReviews",
+  refusals: "AdmissionRefusals",
+  errors: "AdmissionErrors",
+  time: "AdmissionTime",
+} as const;
+
 /** Both schedules. A `forward` invocation that finds a healthy forwarder returns at once. */
 export const SCHEDULE = "rate(1 minute)";
 export const FORWARD_TIMEOUT_SECONDS = 900;
@@ -176,6 +187,8 @@ export const ACTIONS: Readonly<Record<FunctionKind, Partial<Record<ResourceKind,
     rules: ["events:DescribeRule", "events:ListTargetsByRule"],
   },
   forward: SHARED_ACTIONS,
+  // It uses only some partitions of the table, which depend on the hooks.
+  admission: {},
 };
 
 /** Every function also calls one of these, on the cluster or on the secret. */
@@ -195,6 +208,11 @@ export const CLUSTER_ACCESS_ACTIONS = {
  * its key in the config. Only the connector in use is imported, so the other costs nothing.
  */
 export const ENTRY_MODULES = {
-  functions: { reconcile: "functions/reconcile", resync: "functions/resync", forward: "functions/forward" },
+  functions: {
+    reconcile: "functions/reconcile",
+    resync: "functions/resync",
+    forward: "functions/forward",
+    admission: "functions/admission",
+  },
   connectors: { eks: "src/runtime/aws/host/connect-eks", secret: "src/runtime/aws/host/connect-secret" },
 } as const;

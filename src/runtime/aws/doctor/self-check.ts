@@ -1,9 +1,9 @@
-import { readLease } from "../../../engine/index.ts";
+import { readLease, readPauses } from "../../../engine/index.ts";
 import { attempt, type Check } from "../../../ops/doctor/checks.ts";
 import { type CheckTarget, checkCluster } from "../../../ops/doctor/doctor.ts";
 import { checkGrants } from "../../../ops/doctor/permissions.ts";
 import { requireConnection } from "../../../ops/doctor/preflight.ts";
-import { engineGrants, handlerGrants, READS } from "../../../ops/grants.ts";
+import { engineGrants, handlerGrants, hookGrants, READS } from "../../../ops/grants.ts";
 import type { Host } from "../host/host.ts";
 import type { FunctionKind } from "../names.ts";
 
@@ -22,6 +22,13 @@ async function checkReading(target: CheckTarget): Promise<Check> {
   return checkGrants("permissions", reads, target);
 }
 
+async function checkReviewing(target: CheckTarget): Promise<Check> {
+  const { settings, cluster, signal } = target;
+  await requireConnection(cluster, signal);
+  const grants = (settings.admission?.hooks ?? []).flatMap((hook) => hookGrants(hook, settings));
+  return checkGrants("permissions", grants, target);
+}
+
 /** What a function finds with its own role and network. It changes nothing and never rejects. */
 export async function checkFromInside(host: Host, kind: FunctionKind, deadline: number): Promise<Check[]> {
   const { settings, store, clock } = host.engine;
@@ -32,12 +39,13 @@ export async function checkFromInside(host: Host, kind: FunctionKind, deadline: 
       return { name, status: "ok", detail: "The function's role and network reach it" };
     });
   const checks = await Promise.all([
-    reaches("bus access", () => host.events.assertExists()),
-    reaches("table access", () => readLease(store)),
+    kind === "admission" ? [] : reaches("bus access", () => host.events.assertExists()),
+    reaches("table access", () => (kind === "admission" ? readPauses(store) : readLease(store))),
     attempt("connection", async () => {
       // Afresh, so that a secret which has just been mended is seen.
       await host.cluster.close();
       const target = { settings, store, signal, cluster: await host.cluster.connected() };
+      if (kind === "admission") return checkReviewing(target);
       return kind === "reconcile" ? checkCluster(target) : checkReading(target);
     }),
   ]);

@@ -32,6 +32,8 @@ export interface Host {
   readonly events: EventBus;
   readonly telemetry: Telemetry;
   readonly tracing?: Tracing;
+  /** How long an invocation may wait for its spans to be sent, if not as long as usual. */
+  readonly flushMs?: number;
 }
 
 /** Makes no call, so that a cold start cannot fail on the network. */
@@ -62,5 +64,11 @@ export function configFingerprint(settings: Settings): string {
     rawOptions,
     mode,
   ]);
-  return fingerprint({ ...settings, handlers });
+  // The URL is known only after the first deploy, and no function reads it.
+  const admission = settings.admission && {
+    ...settings.admission,
+    url: undefined,
+    hooks: settings.admission.hooks.map(({ path, mode, rawOptions }) => [path, mode, rawOptions]),
+  };
+  return fingerprint({ ...settings, handlers, admission });
 }

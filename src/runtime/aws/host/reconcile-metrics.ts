@@ -2,6 +2,7 @@ import { describeObject } from "../../../../events/request.ts";
 import type { Handler } from "../../../api/index.ts";
 import { type Observer, traitsOf } from "../../../engine/index.ts";
 import {
+  ADMISSION_METRICS,
   BROKEN_RULES_METRIC,
   FAILING_MESSAGES_METRIC,
   FORWARDER_CAPACITY_METRIC,
@@ -15,6 +16,7 @@ import type { Telemetry } from "../telemetry.ts";
 const TAKEN_NAMES: ReadonlySet<string> = new Set([
   ...["Reconciles", "ReconcileErrors", "Writes", "Deletions", "ReconcileTime", "WaitTime", "ResyncRequests"],
   ...Object.values(HEALTH_METRICS),
+  ...Object.values(ADMISSION_METRICS),
   BROKEN_RULES_METRIC,
   FAILING_MESSAGES_METRIC,
   FORWARDER_CAPACITY_METRIC,
