@@ -2,35 +2,39 @@ import { scaled } from "../quota-cluster.ts";
 import { withServers } from "../replicas/rig.ts";
 import { median, withPlane } from "../support.ts";
 import { describeRace, race } from "./race.ts";
-import { withEnforcement } from "./rig.ts";
-import { CLIENTS, enforcedRate, type Rate, timesUntilRoom, upstreamRate } from "./speed.ts";
+import { withAdmission } from "./rig.ts";
+import { CLIENTS, emptyHookRate, enforcedRate, type Rate, timesUntilRoom, upstreamRate } from "./speed.ts";
 
 const RUNS = scaled(20);
 
-const described = ({ perSecond, machineMs, controllerMs }: Rate) =>
-  `${perSecond.toFixed(0)} (${machineMs.toFixed(1)} ms of processor time each, ${controllerMs.toFixed(1)} of them in the controller)`;
+const described = ({ perSecond, apiServerMs, controllerMs }: Rate) =>
+  `${perSecond.toFixed(0)} (each takes ${apiServerMs.toFixed(2)} ms of the API server and ${controllerMs.toFixed(2)} ms of the controller)`;
 
 export const enforceBenchmarks: Record<string, () => Promise<string>> = {
   "enforce-race": () =>
     withPlane({}, (plane) =>
-      withEnforcement(plane, undefined, async () => describeRace("one process", await race(plane, RUNS), 48)),
+      withAdmission(plane, {}, async () => describeRace("one process", await race(plane, RUNS), 48)),
     ),
   "enforce-race-replicas": () =>
     withServers((plane, { url }) =>
-      withEnforcement(plane, url, async () => describeRace("three replicas", await race(plane, RUNS), 48)),
+      withAdmission(plane, { storeUrl: url }, async () =>
+        describeRace("three replicas", await race(plane, RUNS), 48),
+      ),
     ),
   async "enforce-rate"() {
-    const [theirs, ours] = [await withPlane({}, upstreamRate), await withPlane({}, enforcedRate)];
+    const theirs = await withPlane({}, upstreamRate);
+    const empty = await withPlane({}, emptyHookRate);
+    const ours = await withPlane({}, enforcedRate);
     const ratio = ours.perSecond / theirs.perSecond;
-    return (
-      `Creates a second from ${CLIENTS} clients: under a ResourceQuota ${described(theirs)}; under a cluster quota ` +
-      `${described(ours)}; ${ratio.toFixed(2)} times (at least 0.5: ${ratio >= 0.5 ? "met" : "MISSED"})`
-    );
+    return [
+      `Creates a second from ${CLIENTS} clients: ${ratio.toFixed(2)} times upstream's (at least 0.5: ${ratio >= 0.5 ? "met" : "MISSED"})`,
+      `  Under a ResourceQuota: ${described(theirs)}`,
+      `  With a hook that does no work: ${described(empty)}`,
+      `  Under a cluster quota: ${described(ours)}`,
+    ].join("\n");
   },
   async "enforce-room"() {
-    const times = await withPlane({}, (plane) =>
-      withEnforcement(plane, undefined, () => timesUntilRoom(plane)),
-    );
+    const times = await withPlane({}, (plane) => withAdmission(plane, {}, () => timesUntilRoom(plane)));
     const slowest = Math.max(...times);
     return (
       `A pod deleted, until its room can be used: median ${median(times).toFixed(0)} ms, slowest ${slowest.toFixed(0)} ms ` +

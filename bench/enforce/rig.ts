@@ -19,19 +19,30 @@ async function startBalancer(ports: readonly number[]) {
   return { port: (server.address() as AddressInfo).port, server };
 }
 
-/** The built command with `enforce`: one process on its own store, or three on this PostgreSQL. */
-export async function withEnforcement<T>(
+export interface Setup {
+  /** Three replicas share this PostgreSQL. Default: one process on its own store. */
+  readonly storeUrl?: string;
+  /** The source of a policy, to serve in place of `cluster-quota: { enforce: true }`. */
+  readonly policy?: string;
+}
+
+/** Serves admission from the built command for as long as `work` takes. */
+export async function withAdmission<T>(
   plane: ControlPlane,
-  storeUrl: string | undefined,
+  { storeUrl, policy }: Setup,
   work: (processes: Shardloop[]) => Promise<T>,
 ): Promise<T> {
   const ports = await Promise.all(Array.from({ length: storeUrl ? 3 : 1 }, () => freePort()));
   const balancer = storeUrl ? await startBalancer(ports) : undefined;
-  const project = projectWith(plane, {
-    cluster: { name: "bench" },
-    admission: { url: `https://${HOST}:${balancer?.port ?? ports[0]}`, failurePolicy: "Fail" },
-    handlers: { "cluster-quota": { enforce: true } },
-  });
+  const project = projectWith(
+    plane,
+    {
+      cluster: { name: "bench" },
+      admission: { url: `https://${HOST}:${balancer?.port ?? ports[0]}`, failurePolicy: "Fail" },
+      handlers: policy ? { "./policy.ts": {} } : { "cluster-quota": { enforce: true } },
+    },
+    policy ? { "policy.ts": policy } : {},
+  );
   await plane.apply(
     execFileSync(process.execPath, [BIN, "manifests", "--quota-crd"], { cwd: project, encoding: "utf8" }),
   );

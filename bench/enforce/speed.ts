@@ -6,25 +6,26 @@ import { inParallel, numbered } from "../../test/support/bulk.ts";
 import { plainPod, quotaIn } from "../pods.ts";
 import { scaled } from "../quota-cluster.ts";
 import { until } from "../support.ts";
-import { withEnforcement } from "./rig.ts";
+import { withAdmission } from "./rig.ts";
 import { createPod, untilEnforced, withTeam } from "./team.ts";
 
 export const CLIENTS = 32;
 
 export interface Rate {
   readonly perSecond: number;
-  /** For each create, the processor time of the whole machine and of the quota's controller. */
-  readonly machineMs: number;
+  /** For each create, the processor time of the API server, and of shardloop or kube-controller-manager. */
+  readonly apiServerMs: number;
   readonly controllerMs: number;
 }
 
-/** From Linux's /proc, whose ticks are 10 ms. */
-function cpuMs(pid: number): [machine: number, process: number] {
-  const sum = (fields: string[], ...at: number[]) =>
-    at.reduce((total, one) => total + Number(fields[one]) * 10, 0);
-  const machine = readFileSync("/proc/stat", "utf8").split(/\s+/);
-  const own = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]!.split(" ");
-  return [sum(machine, 1, 2, 3, 6, 7), sum(own, 11, 12)];
+async function cpuMs(plane: ControlPlane, pid: number): Promise<[apiServer: number, controller: number]> {
+  const metrics = await plane.request<string>("GET", "/metrics");
+  // From Linux's /proc, whose ticks are 10 ms.
+  const ticks = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]!.split(" ");
+  return [
+    Number(/^process_cpu_seconds_total (\S+)/m.exec(metrics)![1]) * 1000,
+    (Number(ticks[11]) + Number(ticks[12])) * 10,
+  ];
 }
 
 async function rateIn(plane: ControlPlane, namespace: string, pid: number): Promise<Rate> {
@@ -39,10 +40,14 @@ async function rateIn(plane: ControlPlane, namespace: string, pid: number): Prom
     );
   await createAll(numbered("warm", scaled(1000)));
   const creates = scaled(2000);
-  const [start, before] = [performance.now(), cpuMs(pid)];
+  const before = await cpuMs(plane, pid);
+  const start = performance.now();
   await createAll(numbered("pod", creates));
-  const [machineMs = 0, controllerMs = 0] = cpuMs(pid).map((ms, at) => (ms - before[at]!) / creates);
-  return { perSecond: (creates * 1000) / (performance.now() - start), machineMs, controllerMs };
+  const perSecond = (creates * 1000) / (performance.now() - start);
+  const [apiServerMs = 0, controllerMs = 0] = (await cpuMs(plane, pid)).map(
+    (ms, at) => (ms - before[at]!) / creates,
+  );
+  return { perSecond, apiServerMs, controllerMs };
 }
 
 /** With kube-controller-manager's quota controller, and no webhook. */
@@ -54,8 +59,24 @@ export async function upstreamRate(plane: ControlPlane): Promise<Rate> {
   return rateIn(plane, namespace, controller.pid).finally(() => controller.stop());
 }
 
+const EMPTY_POLICY = `import { defineAdmission, Pod } from "shardloop";
+export default defineAdmission({
+  name: "empty",
+  for: Pod,
+  validate: ({ metadata }) => (metadata.name === "probe" ? { deny: "exceeded quota" } : {}),
+});`;
+
+/** With a hook that does no work, which shows what any webhook costs. */
+export function emptyHookRate(plane: ControlPlane): Promise<Rate> {
+  return withAdmission(plane, { policy: EMPTY_POLICY }, async ([shardloop]) => {
+    const namespace = await plane.createNamespace("empty");
+    await untilEnforced(plane, namespace);
+    return rateIn(plane, namespace, shardloop!.pid);
+  });
+}
+
 export function enforcedRate(plane: ControlPlane): Promise<Rate> {
-  return withEnforcement(plane, undefined, ([shardloop]) =>
+  return withAdmission(plane, {}, ([shardloop]) =>
     withTeam(plane, { members: 1, hard: quotaIn("").spec.hard }, ([namespace]) =>
       rateIn(plane, namespace!, shardloop!.pid),
     ),
