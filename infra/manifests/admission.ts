@@ -73,6 +73,7 @@ export function hookManifests(
     warn?.("No webhook configuration is printed, since each cluster of a fleet has its own.");
     return [];
   }
+  if (settings.fleet !== undefined) requireCallable({ config, settings }, false);
   if (hasRun || settings.admission.url !== undefined)
     return webhookConfigurations(settings, runWebhookAddress(config));
   warn?.("No webhook configuration is printed, so no hook will be called. Add --run, or set admission.url.");

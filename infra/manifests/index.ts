@@ -2,6 +2,7 @@ import { stringify } from "yaml";
 import { ownKinds } from "../../src/api/declarations.ts";
 import { crdsOf } from "../../src/config/crd/generate.ts";
 import { OWN_NAMESPACE } from "../../src/config/forwarder.ts";
+import { type ClusterEntry, modesOf, settingsFor } from "../../src/engine/index.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
 import { forwarderAccount, type Installation } from "../installation.ts";
 import { hookManifests } from "./admission.ts";
@@ -17,6 +18,8 @@ export interface ManifestOptions {
   readonly quotaCrd?: boolean;
   /** For `shardloop run` in the cluster, in place of a stack on AWS. */
   readonly run?: RunOptions;
+  /** The cluster of a fleet that these are for. With `run`, the fleet's `inCluster` entry stands in its place. */
+  readonly cluster?: ClusterEntry;
   /** What the image is built from. Default: the working directory. */
   readonly projectDirectory?: string;
   /** Told of each thing in a schema that its CRD does not express, and of a Secret to be made. */
@@ -29,18 +32,29 @@ const ownNamespace: Manifest = {
   metadata: { name: OWN_NAMESPACE, labels: { "pod-security.kubernetes.io/enforce": "restricted" } },
 };
 
+/** Only the handlers that run in this cluster, in their modes there. Undefined if it hosts a fleet's `run` and is not served. */
+function asSeenIn(installation: Installation, { cluster, run }: ManifestOptions): Installation | undefined {
+  const { fleet } = installation.settings;
+  const entry = run === undefined ? cluster : fleet?.clusters.find(({ inCluster }) => inCluster);
+  if (entry === undefined) return fleet !== undefined && run !== undefined ? undefined : installation;
+  const settings = settingsFor(installation.settings, entry);
+  const modes = modesOf(settings);
+  const handlers = installation.handlers.filter(({ definition }) => Object.hasOwn(modes, definition.name));
+  return { ...installation, settings, handlers };
+}
+
 /** The RBAC, and whatever runs in the cluster. */
 function ownedManifests(
   installation: Installation,
+  there: Installation | undefined,
   { serviceAccounts = [], projectDirectory = process.cwd(), run, warn }: ManifestOptions,
 ): Manifest[] {
   // Last, so that no hook is asked about the objects that serve it.
-  const hooks = hookManifests(installation, run !== undefined, warn);
+  const hooks = there ? hookManifests(there, run !== undefined, warn) : [];
   if (run !== undefined) {
     const accounts = [runAccount(installation), ...serviceAccounts];
     return [
-      ...accountRbacManifests(installation, accounts),
-      ...caBundleRbacManifests(installation, accounts),
+      ...(there ? [...accountRbacManifests(there, accounts), ...caBundleRbacManifests(there, accounts)] : []),
       ...runManifests(installation, run, projectDirectory, warn),
       ...hooks,
     ];
@@ -48,9 +62,9 @@ function ownedManifests(
   const inCluster = installation.config.forwarder.runIn === "cluster";
   const read = inCluster ? [forwarderAccount(installation)] : [];
   return [
-    ...rbacManifests(installation, { reconcile: serviceAccounts, read }),
+    ...rbacManifests(there ?? installation, { reconcile: serviceAccounts, read }),
     ...(inCluster ? forwarderManifests(installation, projectDirectory) : []),
-    ...caBundleRbacManifests(installation, hooks.length > 0 ? serviceAccounts : []),
+    ...caBundleRbacManifests(there ?? installation, hooks.length > 0 ? serviceAccounts : []),
     ...hooks,
   ];
 }
@@ -61,12 +75,13 @@ export async function clusterManifests(
   options: ManifestOptions = {},
 ): Promise<Manifest[]> {
   const { quotaCrd = false, warn } = options;
-  const owned = ownedManifests(installation, options);
+  const there = asSeenIn(installation, options);
+  const owned = ownedManifests(installation, there, options);
   const usesOwnNamespace = owned.some(
     ({ kind, metadata }) => kind === "Deployment" && metadata.namespace === OWN_NAMESPACE,
   );
   const labels = instanceLabels(installation);
-  const kinds = installation.handlers.flatMap(({ definition }) => ownKinds(definition));
+  const kinds = (there?.handlers ?? []).flatMap(({ definition }) => ownKinds(definition));
   if (quotaCrd) kinds.push((await import("../../src/handlers/quota/cluster/index.ts")).clusterQuotaWithCrd());
   const crds = crdsOf(kinds);
   for (const warning of crds.flatMap(({ warnings }) => warnings)) warn?.(warning);

@@ -62,7 +62,9 @@ function podConfig({ raw, handlers }: Installation, projectDirectory: string): s
     builtIn ? key : pathInImage(module, projectDirectory),
     sections[key],
   ]);
-  return `${JSON.stringify({ ...raw, handlers: Object.fromEntries(moved) }, null, 2)}\n`;
+  // A pod has no kubeconfig to find a context in, and reaches its cluster with its service account.
+  const cluster = isRecord(raw.cluster) ? { ...raw.cluster, context: undefined } : raw.cluster;
+  return `${JSON.stringify({ ...raw, cluster, handlers: Object.fromEntries(moved) }, null, 2)}\n`;
 }
 
 function container({ container, memoryMb, mounts, ports = [] }: Workload): object {

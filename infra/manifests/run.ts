@@ -3,6 +3,7 @@ import { imageSchema } from "../../src/config/forwarder.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
 import type { Installation } from "../installation.ts";
 import { servingFor } from "./admission.ts";
+import { podKubeconfigs } from "./kubeconfigs.ts";
 import {
   CONFIG_FLAG,
   instanceLabels,
@@ -120,6 +121,7 @@ export function runManifests(
         "Run two, with run.storeSecret.",
     );
   }
+  const kubeconfigs = podKubeconfigs(installation, warn);
   const workload: Workload = {
     ...state,
     metadata,
@@ -134,9 +136,15 @@ export function runManifests(
     ports: serving?.ports,
     memoryMb: config.run.memoryMb,
     // Users' handlers are compiled into it.
-    mounts: [...state.mounts, ...(serving?.mounts ?? []), { name: "tmp", mountPath: "/tmp" }],
+    mounts: [
+      ...state.mounts,
+      ...kubeconfigs.mounts,
+      ...(serving?.mounts ?? []),
+      { name: "tmp", mountPath: "/tmp" },
+    ],
     volumes: [
       ...state.volumes,
+      ...kubeconfigs.volumes,
       ...(serving?.volumes ?? []),
       { name: "tmp", emptyDir: { sizeLimit: "256Mi" } },
     ],
@@ -158,7 +166,7 @@ export function runManifests(
   };
   return [
     ...manifests,
-    ...workloadManifests(installation, workload, projectDirectory),
+    ...workloadManifests(kubeconfigs.installation, workload, projectDirectory),
     metrics,
     ...(serving?.manifests ?? []),
   ];

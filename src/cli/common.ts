@@ -10,6 +10,7 @@ export interface CommonFlags {
   readonly config: string;
   readonly kubeconfig?: string;
   readonly context?: string;
+  readonly cluster?: string;
   readonly output: "text" | "json";
   readonly logLevel: LogLevel;
 }
@@ -29,7 +30,12 @@ export function addCommonFlags(program: Command): void {
         .default(process.env.SHARDLOOP_CONFIG || "shardloop.yaml", "$SHARDLOOP_CONFIG, then shardloop.yaml"),
     )
     .option("--kubeconfig <file>", "the kubeconfig (default: as kubectl)", nonEmpty)
-    .option("--context <name>", "the kubeconfig context (default: the current one)", nonEmpty)
+    .option(
+      "--context <name>",
+      "the kubeconfig context (default: cluster.context, then the current one)",
+      nonEmpty,
+    )
+    .option("--cluster <name>", "only this cluster of a fleet", nonEmpty)
     .addOption(
       new Option("-o, --output <format>", "the format of results").choices(["text", "json"]).default("text"),
     )

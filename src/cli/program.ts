@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
+import { UsageError } from "../base/errors.ts";
 import { printableLines } from "../base/printable.ts";
 import * as copy from "./commands/copy.ts";
 import * as dev from "./commands/dev.ts";
@@ -38,6 +39,23 @@ const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Comma
   "Tools:": [types, place, copy],
 };
 
+/** Ignoring the flag would have a command do more than was asked. */
+const WITHOUT_CLUSTER: Readonly<Record<string, string>> = {
+  run: "It shares its queues with the whole fleet, and would drop the other clusters' requests. Use pause --cluster, or dev --cluster.",
+  forward: "It forwards for the whole installation.",
+  redrive: "The clusters share each shard's dead letters, and returning another cluster's does no harm.",
+  copy: "It copies the whole store.",
+  sandbox: "It starts clusters of its own. For two, add --fleet.",
+  init: "It uses no cluster.",
+  place: "The rules are the same in every cluster.",
+};
+
+function refuseCluster(program: Command, command: Command): void {
+  const why = WITHOUT_CLUSTER[command.name()];
+  if (why !== undefined && program.opts().cluster !== undefined)
+    throw new UsageError("FLAG_UNSUPPORTED", `${command.name()} does not take --cluster. ${why}`);
+}
+
 /** Commander quotes a mistyped argument, which may hold a password. */
 function withoutStoreUrls(text: string): string {
   return text.replace(/(?<=postgres(?:ql)?:\/\/)\S*[:?=&;]\S*/g, "…");
@@ -53,6 +71,7 @@ export function createProgram(): Command {
     .configureOutput({ writeErr: (text) => process.stderr.write(printableLines(withoutStoreUrls(text))) })
     .showHelpAfterError("Add --help for usage and examples.")
     .exitOverride()
+    .hook("preAction", refuseCluster)
     .addHelpText(
       "after",
       examples(

@@ -1,18 +1,22 @@
-import { type Command, Option } from "commander";
-import { ShardloopError, UsageError } from "../base/errors.ts";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { parseDuration } from "../base/duration.ts";
+import { UsageError } from "../base/errors.ts";
 import type { LoadOptions } from "../config/load.ts";
 import type { Overrides } from "../config/settings.ts";
-import type { KubeconfigCluster } from "../kube/auth/kubeconfig.ts";
-import type { ObjectName } from "../ops/names.ts";
-import type { Operator } from "../ops/operator.ts";
-import type { Runtime, Setup } from "../ops/runtime.ts";
-import { chooseRuntime, type RuntimeFlags } from "../runtime/index.ts";
-import { type CommonFlags, exitingOnShutdown, loggerFor, nonEmpty } from "./common.ts";
-import { notice, yellow } from "./terminal/output.ts";
+import type { Setup } from "../ops/runtime.ts";
+import type { RuntimeFlags } from "../runtime/index.ts";
+import { type CommonFlags, exitingOnShutdown, nonEmpty } from "./common.ts";
 
-export interface ObjectFlags extends RuntimeFlags {
+export interface FleetFlags extends RuntimeFlags {
+  /** In milliseconds. */
+  readonly clusterTimeout?: number;
+}
+
+export interface ObjectFlags extends FleetFlags {
   readonly namespace?: string;
 }
+
+const MAX_CLUSTER_TIMEOUT_MS = 24 * 3_600_000;
 
 function directory(value: string): string {
   // Commander's own error would quote it, with its password.
@@ -64,6 +68,22 @@ export function watchSelectorOption(): Option {
   return new Option("--watch-label-selector <selector>", "only the handlers' own objects that match");
 }
 
+function timeout(text: string): number {
+  const ms = parseDuration(text);
+  if (!ms || ms > MAX_CLUSTER_TIMEOUT_MS)
+    throw new InvalidArgumentError("Write it like 30s or 10m, and at most 24h.");
+  return ms;
+}
+
+/** For the commands that cover a fleet. */
+export function addFleetFlags(command: Command): Command {
+  return addRuntimeFlags(command).option(
+    "--cluster-timeout <duration>",
+    "in a fleet: how long each cluster may take",
+    timeout,
+  );
+}
+
 export function addRuntimeFlags(command: Command): Command {
   return addStoreFlags(command)
     .option("--aws", "use the deployed stack in place of a state directory")
@@ -94,61 +114,8 @@ export function loadSetup(flags: CommonFlags & Overrides, options?: LoadOptions)
   });
 }
 
-export async function connect({ kubeconfig, context }: CommonFlags): Promise<KubeconfigCluster> {
-  const { connectKubeconfig } = await import("../kube/auth/kubeconfig.ts");
-  return connectKubeconfig({ kubeconfig, context });
-}
-
 export function namespaceOption(): Option {
   return new Option("-n, --namespace <name>", "the object's namespace (default: the context's)").argParser(
     nonEmpty,
   );
-}
-
-/** For commands that name an object, and go on if the default kubeconfig is unusable. */
-export async function locate(
-  text: string,
-  flags: CommonFlags & ObjectFlags,
-): Promise<{ cluster: KubeconfigCluster | Error; name: ObjectName }> {
-  const cluster = await connect(flags).catch((error: Error) => {
-    if ((flags.kubeconfig ?? flags.context) !== undefined) throw error;
-    return error;
-  });
-  const defaultNamespace = cluster instanceof Error ? "default" : cluster.namespace;
-  return { cluster, name: { text, namespace: flags.namespace, defaultNamespace } };
-}
-
-/** Runs the work on the installation that the flags name. A mistyped directory is an error, never a new store. */
-export async function withOperator<T>(
-  flags: CommonFlags & RuntimeFlags,
-  work: (operator: Operator, runtime: Runtime) => Promise<T>,
-  { create = false, otherwise = "", ...options }: { create?: boolean; otherwise?: string } & LoadOptions = {},
-): Promise<T> {
-  const setup = await loadSetup(flags, options);
-  const runtime = await chooseRuntime(flags, setup);
-  const state = await runtime.open({ create });
-  if (state === undefined) {
-    const { stateLocation, noStateRemedy } = runtime.messages;
-    throw new ShardloopError(
-      "NO_STATE",
-      `There is no state in ${stateLocation}. ${noStateRemedy}${otherwise}`,
-    );
-  }
-  try {
-    const { systemClock } = await import("../base/clock.ts");
-    const log = await loggerFor(flags);
-    return await work(
-      { ...state, settings: setup.settings, clock: state.clock ?? systemClock, log },
-      runtime,
-    );
-  } finally {
-    await state.close();
-  }
-}
-
-/** Where the workers stop with the forwarder, a request waits for the next start. */
-export async function warnIfStopped({ messages }: Runtime, operator: Operator): Promise<void> {
-  const { isForwarding } = await import("../ops/requests.ts");
-  if (messages.notRunning === undefined || (await isForwarding(operator))) return;
-  notice(yellow("warning: "), messages.notRunning);
 }

@@ -20,10 +20,12 @@ export {
   type Discovered,
   discoverClusters,
   type FoundCluster,
+  inventoryOf,
   readDiscovered,
 } from "./fleet/inventory.ts";
 export { type Connector, type FleetParts, listMembers, type Member, settingsFor } from "./fleet/members.ts";
 export { deliverToFleet, type FleetEventDelivery, oweOutsideEvents } from "./fleet/outside-events.ts";
+export { listedTwice } from "./fleet/pins.ts";
 export { fleetStoreOf } from "./fleet/store-view.ts";
 export { keepCatchingUp, superviseFleet } from "./fleet/supervise.ts";
 export { Forwarder, type ForwarderOptions } from "./forwarder/forwarder.ts";
@@ -65,7 +67,7 @@ export {
 } from "./records/checkpoint.ts";
 export { type Deletion, listDeletions, manifestOf } from "./records/deletions.ts";
 export { readHistory } from "./records/history.ts";
-export { bindCluster, checkCluster } from "./records/identity.ts";
+export { bindCluster, checkCluster, clusterUid } from "./records/identity.ts";
 export { isAlive, type Lease, readLease } from "./records/lease.ts";
 export {
   ALL_HANDLERS,
@@ -125,7 +127,7 @@ export {
   type WriteResult,
 } from "./store.ts";
 export type { SpanAttributes, SpanSummary, Trace } from "./trace.ts";
-export { trigger } from "./trigger.ts";
+export { type Triggered, trigger, unmatchedEvent } from "./trigger.ts";
 export { isHot, isRecentLoop } from "./worker/hot-loop.ts";
 export { linesOf, verbOf } from "./worker/summary.ts";
 export { Worker } from "./worker/worker.ts";

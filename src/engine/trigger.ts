@@ -10,6 +10,20 @@ export interface Triggered {
   readonly requested: readonly Address[];
 }
 
+export function unmatchedEvent({ handlers }: Engine["settings"]): ShardloopError {
+  const patterns = handlers.flatMap((handler) =>
+    outsideEventRules(handler).map(
+      ({ pattern }) => `  ${handler.definition.name}: ${JSON.stringify(pattern)}`,
+    ),
+  );
+  return new ShardloopError(
+    "EVENT_UNMATCHED",
+    patterns.length === 0
+      ? "No handler in the config takes outside events. Give one the key outsideEvents."
+      : `No handler's pattern matches this event. Compare it with these:\n${patterns.join("\n")}`,
+  );
+}
+
 /** Delivers an event by hand, as the AWS stack does. Unlike the stack, it refuses one that no handler wants. */
 export async function trigger(
   parts: Pick<Engine, "settings" | "cluster" | "store" | "bus" | "clock" | "log">,
@@ -18,19 +32,7 @@ export async function trigger(
 ): Promise<Triggered> {
   await checkCluster(parts);
   const deliveries = await deliverOutsideEvents(parts, [event], { dryRun });
-  if (deliveries.length === 0) {
-    const patterns = parts.settings.handlers.flatMap((handler) =>
-      outsideEventRules(handler).map(
-        ({ pattern }) => `  ${handler.definition.name}: ${JSON.stringify(pattern)}`,
-      ),
-    );
-    throw new ShardloopError(
-      "EVENT_UNMATCHED",
-      patterns.length === 0
-        ? "No handler in the config takes outside events. Give one the key outsideEvents."
-        : `No handler's pattern matches this event. Compare it with these:\n${patterns.join("\n")}`,
-    );
-  }
+  if (deliveries.length === 0) throw unmatchedEvent(parts.settings);
   const failed = deliveries.find(({ error }) => error !== undefined);
   if (failed !== undefined) {
     throw new ShardloopError(

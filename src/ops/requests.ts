@@ -15,17 +15,22 @@ import {
   readLease,
 } from "../engine/index.ts";
 import type { Cluster } from "../kube/cluster.ts";
-import { lookUp, type MaybeCluster } from "./explain/live.ts";
+import { type Live, lookUp, type MaybeCluster } from "./explain/live.ts";
 import { type ObjectName, resolveObject, unknownName } from "./names.ts";
 import type { Operator } from "./operator.ts";
 
-/** Asks each handler of the object's kind to reconcile it, whatever its back-off. */
-export async function requestReconcile(
-  operator: Operator,
+export interface Requested {
+  readonly handler: string;
+  readonly objects: number;
+  readonly error?: string;
+}
+
+/** Where the requests for an object would go. */
+export async function reconcileAddresses(
+  { settings, store }: Operator,
   cluster: MaybeCluster,
   name: ObjectName,
-): Promise<Address[]> {
-  const { settings, store, bus } = operator;
+): Promise<{ addresses: Address[]; live: Live }> {
   const kinds = settings.handlers.flatMap(({ definition }) => ownKinds(definition));
   const { type, object } = await resolveObject(
     name,
@@ -54,16 +59,22 @@ export async function requestReconcile(
         : "is outside the config's namespaces, so it is never reconciled";
     throw new ShardloopError("NOTHING_TO_RECONCILE", `${describeObject(object)} ${why}.`);
   }
-  await bus.publish(addresses.map((address) => newRequest(operator, address, "manual")));
+  return { addresses, live };
+}
+
+/** Asks each handler of the object's kind to reconcile it, whatever its back-off. */
+export async function requestReconcile(
+  operator: Operator,
+  cluster: MaybeCluster,
+  name: ObjectName,
+): Promise<Address[]> {
+  const { addresses } = await reconcileAddresses(operator, cluster, name);
+  await operator.bus.publish(addresses.map((address) => newRequest(operator, address, "manual")));
   return addresses;
 }
 
 /** Asks one handler, or each, to reconcile all of its objects, whatever their back-off. */
-export async function requestAll(
-  operator: Operator,
-  cluster: Cluster,
-  only?: string,
-): Promise<{ handler: string; objects: number; error?: string }[]> {
+export async function requestAll(operator: Operator, cluster: Cluster, only?: string): Promise<Requested[]> {
   const { settings, store, bus } = operator;
   const names = settings.handlers.map(({ definition }) => definition.name);
   if (only !== undefined && !names.includes(only)) throw unknownName("handler", only, names);

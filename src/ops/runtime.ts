@@ -1,5 +1,15 @@
 import type { Config } from "../config/schema.ts";
-import type { Connector, Discover, Engine, Fleet, LogFields, Queues, Settings } from "../engine/index.ts";
+import type {
+  Connector,
+  Discover,
+  Engine,
+  Fleet,
+  LogFields,
+  Member,
+  Queues,
+  Settings,
+  Store,
+} from "../engine/index.ts";
 import type { Cluster } from "../kube/cluster.ts";
 import type { Check } from "./doctor/checks.ts";
 import type { RuntimeState } from "./operator.ts";
@@ -39,6 +49,11 @@ export interface Runtime {
   startFleet?(parts: Omit<StartParts, "cluster"> & FleetAccess): Promise<RunningFleet>;
   /** What `doctor` checks after the config. `connect` uses the caller's kubeconfig. It never rejects. */
   check(connect: () => Promise<Cluster>): Promise<Check[]>;
+  /** In a fleet `check` leaves the clusters out, and this checks one. Default: from this machine, as `run` would reach it. */
+  readonly checkCluster?: (
+    member: Member<Cluster, Store | undefined>,
+    signal: AbortSignal,
+  ) => Promise<Check[]>;
   /** For `doctor --smoke`, when a shard is silent: what keeps requests from its worker, if the runtime can tell. */
   findBreak?(shard: string): Promise<ProblemCode | undefined>;
   /** How often `status --watch` reads every checkpoint again. */

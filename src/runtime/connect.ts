@@ -8,17 +8,20 @@ export interface KubeconfigFlags {
   readonly context?: string;
 }
 
+export function refuseContextInFleet({ context }: KubeconfigFlags, { fleet }: Setup["settings"]): void {
+  if (fleet === undefined || context === undefined) return;
+  throw new UsageError(
+    "CONTEXT_IN_FLEET",
+    "--context cannot choose for a fleet, whose clusters each have their own. Leave it out, or use --cluster.",
+  );
+}
+
 /** How this machine reaches the config's clusters. `--kubeconfig` is for the entries that name no file. */
 export function connectorFor(
   flags: KubeconfigFlags,
   { config, settings }: Setup,
 ): Connector<KubeconfigCluster> {
-  if (settings.fleet !== undefined && flags.context !== undefined) {
-    throw new UsageError(
-      "CONTEXT_IN_FLEET",
-      "--context cannot choose for a fleet, whose clusters each have their own. Leave it out, or use --cluster.",
-    );
-  }
+  refuseContextInFleet(flags, settings);
   return async (entry) => {
     const { connectKubeconfig } = await import("../kube/auth/kubeconfig.ts");
     if (entry === undefined)

@@ -89,7 +89,8 @@ async function dev(command: Command): Promise<void> {
         stateDir,
         watchLabelSelector,
         mode: apply || sandbox ? "apply" : "observe",
-        servesAdmission: sandbox,
+        sandbox,
+        cluster: flags.cluster,
       },
       program: {
         module: new URL(`../dev-build${extname(import.meta.url)}`, import.meta.url),

@@ -1,14 +1,17 @@
 import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import type { Diagnosis } from "../../ops/doctor/diagnose.ts";
+import type { FleetDiagnosis } from "../../ops/fleet/doctor.ts";
 import type { Setup } from "../../ops/runtime.ts";
 import type { SmokeReport } from "../../ops/smoke/installation.ts";
+import { connectorFor } from "../../runtime/connect.ts";
 import { chooseRuntime, type RuntimeFlags } from "../../runtime/index.ts";
 import { type CommonFlags, EXIT, examples, flagsOf } from "../common.ts";
-import { addRuntimeFlags, connect, loadSetup } from "../target.ts";
+import { acrossFleet, memberLister } from "../installation.ts";
+import { addFleetFlags, type FleetFlags, loadSetup } from "../target.ts";
 import { printJson, printLines, withProgress } from "../terminal/output.ts";
 
-async function examine(flags: CommonFlags & RuntimeFlags): Promise<Diagnosis> {
+async function examine(flags: CommonFlags & FleetFlags): Promise<Diagnosis | FleetDiagnosis> {
   const { diagnose, diagnoseBrokenConfig } = await import("../../ops/doctor/diagnose.ts");
   let setup: Setup;
   try {
@@ -18,14 +21,34 @@ async function examine(flags: CommonFlags & RuntimeFlags): Promise<Diagnosis> {
     return diagnoseBrokenConfig(error);
   }
   const { runWebhookAddress } = await import("../../runtime/webhook-address.ts");
-  const diagnosis = await withProgress("Checking", async () =>
-    diagnose({
-      configFile: flags.config,
-      settings: setup.settings,
-      runtime: await chooseRuntime(flags, setup),
-      webhooks: flags.aws ? undefined : runWebhookAddress(setup.config),
-      connect: () => connect(flags),
-    }),
+  const list = await memberLister(flags, setup);
+  const options = {
+    configFile: flags.config,
+    settings: setup.settings,
+    runtime: await chooseRuntime(flags, setup),
+    webhooks: flags.aws ? undefined : runWebhookAddress(setup.config),
+  };
+  if (setup.settings.fleet !== undefined) {
+    const [{ diagnoseFleet }, { listed }] = await Promise.all([
+      import("../../ops/fleet/doctor.ts"),
+      import("../../ops/fleet/members.ts"),
+    ]);
+    const diagnosis = await acrossFleet("Checking", flags, (each) =>
+      diagnoseFleet({
+        ...options,
+        ...each,
+        async members(state) {
+          const members = await list(state?.store, state?.clock);
+          return flags.cluster === undefined ? listed(members) : members;
+        },
+      }),
+    );
+    if (!diagnosis.ok) process.exitCode = EXIT.failure;
+    return diagnosis;
+  }
+  const connect = connectorFor(flags, setup);
+  const diagnosis = await withProgress("Checking", () =>
+    diagnose({ ...options, connect: () => connect(undefined) }),
   );
   if (diagnosis.checks.some(({ status }) => status === "failed")) process.exitCode = EXIT.failure;
   return diagnosis;
@@ -49,7 +72,7 @@ async function smoke(flags: CommonFlags & RuntimeFlags & { cluster?: string }): 
 }
 
 export function register(program: Command): void {
-  addRuntimeFlags(program.command("doctor"))
+  addFleetFlags(program.command("doctor"))
     .summary("check the config, cluster, permissions and AWS")
     .description(
       "Check the config, the connection, the CRDs, each permission and that every object has a shard, and give " +
@@ -65,15 +88,16 @@ export function register(program: Command): void {
       ),
     )
     .action(async (_, command) => {
-      const flags = flagsOf<RuntimeFlags & { smoke?: boolean }>(command);
+      const flags = flagsOf<FleetFlags & { smoke?: boolean }>(command);
       if (flags.smoke) {
         const { smokeLines } = await import("../terminal/views/smoke.ts");
         const report = await smoke(flags);
         return flags.output === "json" ? printJson(report) : printLines(smokeLines(report));
       }
-      const { diagnosisLines } = await import("../terminal/views/doctor.ts");
+      const { diagnosisLines, fleetDiagnosisLines } = await import("../terminal/views/doctor.ts");
       const diagnosis = await examine(flags);
       if (flags.output === "json") printJson(diagnosis);
+      else if ("fleet" in diagnosis) printLines(fleetDiagnosisLines(diagnosis, flags.cluster !== undefined));
       else printLines(diagnosisLines(diagnosis));
     });
 }

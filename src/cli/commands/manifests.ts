@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Account } from "../../../infra/manifests/rbac.ts";
 import { UsageError } from "../../base/errors.ts";
+import type { ClusterEntry, Settings } from "../../engine/index.ts";
 import { addStackFlags, examples, flagsOf, nonEmpty } from "../common.ts";
 import { storeOption } from "../target.ts";
 import { notice, printDocument, printJson, yellow } from "../terminal/output.ts";
@@ -39,6 +40,45 @@ function runFlags({ run, image, store }: Flags): { image: string; hasStore: bool
   return { image, hasStore: Boolean(store ?? process.env.SHARDLOOP_STORE?.trim()) };
 }
 
+function warn(message: string): void {
+  notice(yellow("warning: "), message);
+}
+
+/** Says what `--run` is for in a fleet, and refuses a `--cluster` that would suggest otherwise. */
+function checkHost(clusters: readonly ClusterEntry[], name: string | undefined): void {
+  const host = clusters.find(({ inCluster }) => inCluster)?.name;
+  if (name !== undefined && name !== host) {
+    throw new UsageError(
+      "FLAGS_CONFLICT",
+      `--run prints the one Deployment that serves the whole fleet, and ${name} is not the entry with inCluster: true. Leave out one of the two flags.`,
+    );
+  }
+  const served =
+    host === undefined ? "No entry has inCluster: true, so it gets no permissions there" : `That is ${host}`;
+  notice(
+    `This is for the cluster that hosts the fleet's pod. ${served}. Each other cluster needs "manifests --cluster NAME".`,
+  );
+}
+
+/** Undefined without `clusters`, and with `--run`. */
+async function entryFor(
+  settings: Settings,
+  name: string | undefined,
+  hasRun: boolean,
+): Promise<ClusterEntry | undefined> {
+  const { configuredEntry } = await import("../../ops/fleet/members.ts");
+  const { fleet } = settings;
+  if (fleet !== undefined && hasRun) return void checkHost(fleet.clusters, name);
+  if (fleet?.discovers && name !== undefined && !fleet.clusters.some((entry) => entry.name === name)) {
+    const { dnsLabel } = await import("../../config/fields.ts");
+    if (dnsLabel("cluster").safeParse(name).success) {
+      warn(`No entry is named ${name}, so this is for a discovered cluster: observed, and with no labels.`);
+      return { name, mode: "observe" };
+    }
+  }
+  return configuredEntry(settings, name, "Each cluster of a fleet needs manifests of its own.");
+}
+
 export function register(program: Command): void {
   addStackFlags(program.command("manifests"))
     .summary("print the RBAC, or all that `run` needs in a cluster")
@@ -70,6 +110,10 @@ export function register(program: Command): void {
         ["shardloop manifests --run --image IMAGE | kubectl apply -f -", "Run it in the cluster"],
         ["shardloop manifests | kubectl apply -f -", "Let the stack's functions into the cluster"],
         ["shardloop manifests --service-account ops/shardloop", "RBAC for `shardloop run` in a pod"],
+        [
+          "shardloop manifests --cluster eu | kubectl --context eu apply -f -",
+          "What one cluster of a fleet needs",
+        ],
       ),
     )
     .action(async (_, command: Command) => {
@@ -82,13 +126,14 @@ export function register(program: Command): void {
       const installation = await loadInstallation(
         config,
         { stage: run ? RUN_STAGE : stage, region },
-        { onWarning: (message) => notice(yellow("warning: "), message) },
+        { onWarning: warn },
       );
       const items = await clusterManifests(installation, {
         serviceAccounts: serviceAccount,
         quotaCrd,
         run,
-        warn: (message) => notice(yellow("warning: "), message),
+        warn,
+        cluster: await entryFor(installation.settings, flags.cluster, run !== undefined),
       });
       if (output === "json") printJson({ apiVersion: "v1", kind: "List", items });
       else printDocument(toYaml(items));

@@ -1,7 +1,9 @@
 import type { Command } from "commander";
+import type { Pauses } from "../../engine/index.ts";
 import type { RuntimeFlags } from "../../runtime/index.ts";
 import { examples, flagsOf, nonEmpty } from "../common.ts";
-import { addRuntimeFlags, withOperator } from "../target.ts";
+import { type Opened, oneListed, withInstallation } from "../installation.ts";
+import { addRuntimeFlags } from "../target.ts";
 import { notice, print, printJson, withProgress, yellow } from "../terminal/output.ts";
 
 /** A pause needs no handler's code, and is most wanted when that is broken. */
@@ -9,17 +11,38 @@ function onBrokenHandlers({ message }: Error): void {
   for (const line of message.split("\n")) notice(yellow("warning: "), line);
 }
 
-async function pauseWrites(handler: string | undefined, command: Command): Promise<void> {
+async function pauseIn(
+  opened: Opened,
+  handler: string | undefined,
+  reason: string | undefined,
+): Promise<Pauses> {
+  if (opened.coversFleet) {
+    const { pauseFleet } = await import("../../ops/fleet/pause.ts");
+    return pauseFleet(opened.whole, opened.members, { handler, reason });
+  }
+  const [{ pause }, { operator }] = await Promise.all([
+    import("../../ops/pause/pause.ts"),
+    oneListed(opened),
+  ]);
+  return pause(operator, handler, reason);
+}
+
+function pauseWrites(handler: string | undefined, command: Command): Promise<void> {
   const flags = flagsOf<RuntimeFlags & { reason?: string }>(command);
-  const { pause } = await import("../../ops/pause/pause.ts");
-  const pauses = await withOperator(
+  return withInstallation(
     flags,
-    (operator) =>
-      withProgress("Waiting until every worker knows", () => pause(operator, handler, flags.reason)),
+    async (opened) => {
+      const pauses = await withProgress("Waiting until every worker knows", () =>
+        pauseIn(opened, handler, flags.reason),
+      );
+      if (flags.output === "json") return printJson({ pauses });
+      const cluster = opened.whole.settings.fleet && flags.cluster;
+      const where = opened.coversFleet ? " in the whole fleet" : cluster ? ` in ${cluster}` : "";
+      const resume = `shardloop resume${cluster ? ` --cluster ${cluster}` : ""}`;
+      print(`Paused ${handler ?? "every handler"}${where}: no new write starts until "${resume}".`);
+    },
     { onBrokenHandlers },
   );
-  if (flags.output === "json") printJson({ pauses });
-  else print(`Paused ${handler ?? "every handler"}: no new write starts until "shardloop resume".`);
 }
 
 export function register(program: Command): void {
@@ -36,6 +59,7 @@ export function register(program: Command): void {
       examples(
         ['shardloop pause --aws --reason "incident in progress"', "Stop every write"],
         ["shardloop pause hpa-cleanup", "Stop one handler's writes"],
+        ["shardloop pause --cluster eu", "Stop one cluster's writes, and not the whole fleet's"],
       ),
     )
     .action((handler, _, command) => pauseWrites(handler, command));

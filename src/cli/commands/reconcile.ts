@@ -1,56 +1,110 @@
 import type { Command } from "commander";
 import { ShardloopError, UsageError } from "../../base/errors.ts";
-import { examples, flagsOf } from "../common.ts";
+import type { ClusterRequested } from "../../ops/fleet/requests.ts";
+import { type CommonFlags, examples, flagsOf } from "../common.ts";
 import {
-  addRuntimeFlags,
-  connect,
+  acrossFleet,
+  connectTo,
   locate,
-  namespaceOption,
-  type ObjectFlags,
+  type Narrowed,
+  nameInFleet,
+  narrowedTo,
+  type Opened,
+  oneListed,
   warnIfStopped,
-  withOperator,
-} from "../target.ts";
-import { printJson, printLines } from "../terminal/output.ts";
+  withInstallation,
+} from "../installation.ts";
+import { addFleetFlags, namespaceOption, type ObjectFlags } from "../target.ts";
+import { count, printJson, printLines } from "../terminal/output.ts";
+
+type Flags = CommonFlags & ObjectFlags;
+
+async function clusterOf(opened: Opened, text: string, flags: Flags): Promise<Narrowed> {
+  if (!opened.coversFleet) return oneListed(opened);
+  const [{ clusterToReconcile }, members] = await Promise.all([
+    import("../../ops/fleet/objects.ts"),
+    opened.members(),
+  ]);
+  const member = await acrossFleet(`Looking up ${text}`, flags, (options) =>
+    clusterToReconcile(opened.whole, members, nameInFleet(text, flags), options),
+  );
+  return narrowedTo(opened, member);
+}
 
 async function reconcile(text: string, command: Command): Promise<void> {
   const flags = flagsOf<ObjectFlags>(command);
-  const [{ requestReconcile }, { describeObject }, { cluster, name }] = await Promise.all([
+  const [{ requestReconcile }, { describeObject }] = await Promise.all([
     import("../../ops/requests.ts"),
     import("../../../events/request.ts"),
-    locate(text, flags),
   ]);
-  await withOperator(flags, async (operator, runtime) => {
+  await withInstallation(flags, async (opened) => {
+    const { member, operator } = await clusterOf(opened, text, flags);
+    const { cluster, name } = await locate(member, text, flags);
     const requested = await requestReconcile(operator, cluster, name);
-    if (flags.output === "json") printJson({ requested });
+    const inFleet = operator.settings.fleet && member.name;
+    if (flags.output === "json") printJson({ cluster: inFleet, requested });
     else {
       printLines(
         requested.map(
           ({ handler, object, shard }) =>
-            `Asked ${handler} for ${describeObject(object)}, through the shard ${shard}. "shardloop explain" shows the result.`,
+            `Asked ${handler} for ${describeObject(object)}${inFleet ? ` in ${inFleet}` : ""}, through the shard ${shard}. "shardloop explain" shows the result.`,
         ),
       );
     }
-    await warnIfStopped(runtime, operator);
+    await warnIfStopped(opened, [member]);
   });
 }
 
-async function reconcileAll(only: string | undefined, command: Command): Promise<void> {
+async function requestEverywhere(
+  opened: Opened,
+  handler: string | undefined,
+  flags: Flags,
+): Promise<ClusterRequested[]> {
+  if (opened.coversFleet) {
+    const [{ requestAllInFleet }, members] = await Promise.all([
+      import("../../ops/fleet/requests.ts"),
+      opened.members(),
+    ]);
+    return acrossFleet("Listing", flags, (options) =>
+      requestAllInFleet(opened.whole, members, { ...options, handler }),
+    );
+  }
+  const [{ requestAll }, { member, operator }] = await Promise.all([
+    import("../../ops/requests.ts"),
+    oneListed(opened),
+  ]);
+  return [
+    { name: member.name, handlers: await requestAll(operator, await connectTo(member, flags), handler) },
+  ];
+}
+
+function reconcileAll(only: string | undefined, command: Command): Promise<void> {
   const flags = flagsOf<ObjectFlags>(command);
-  const [{ requestAll }, cluster] = await Promise.all([import("../../ops/requests.ts"), connect(flags)]);
-  await withOperator(flags, async (operator, runtime) => {
-    const handlers = await requestAll(operator, cluster, only);
-    if (flags.output === "json") printJson({ handlers });
-    else {
+  return withInstallation(flags, async (opened) => {
+    const clusters = await requestEverywhere(opened, only, flags);
+    const asked = clusters.flatMap(({ name, handlers = [] }) =>
+      handlers.map((one) => ({ ...one, name, where: opened.coversFleet ? ` in ${name}` : "" })),
+    );
+    if (flags.output === "json")
+      printJson(opened.coversFleet ? { clusters } : { handlers: clusters[0]?.handlers });
+    else
       printLines(
-        handlers.map(
-          ({ handler, objects }) => `Asked ${handler} for ${objects} object${objects === 1 ? "" : "s"}.`,
+        asked.map(
+          ({ handler, objects, where }) => `Asked ${handler} for ${count(objects, "object")}${where}.`,
         ),
       );
-    }
-    await warnIfStopped(runtime, operator);
-    const failures = handlers.flatMap(({ handler, error }) =>
-      error === undefined ? [] : `Not every object of ${handler} was asked for. ${error}`,
+    const reached = (await opened.members()).filter(({ name }) =>
+      clusters.some((one) => one.name === name && one.handlers),
     );
+    await warnIfStopped(opened, reached);
+    const failures = [
+      ...clusters.flatMap(({ name, error }) =>
+        error === undefined ? [] : `Not every object in ${name} was asked for. ${error}`,
+      ),
+      ...asked.flatMap(({ handler, where, error }) =>
+        error === undefined ? [] : `Not every object of ${handler}${where} was asked for. ${error}`,
+      ),
+    ];
     if (failures.length > 0) throw new ShardloopError("RECONCILE_INCOMPLETE", failures.join("\n"));
   });
 }
@@ -63,7 +117,7 @@ function choose(text: string | undefined, command: Command): Promise<void> {
 }
 
 export function register(program: Command): void {
-  addRuntimeFlags(program.command("reconcile"))
+  addFleetFlags(program.command("reconcile"))
     .summary("ask for one object, or all, now")
     .description("Ask the handlers to reconcile one object, or all of them, now and whatever their back-off.")
     .argument("[kind/name]", "the kind may be singular, plural or short, in any case")

@@ -1,20 +1,25 @@
 import type { Command } from "commander";
 import type { RuntimeFlags } from "../../runtime/index.ts";
 import { examples, flagsOf } from "../common.ts";
-import { addRuntimeFlags, warnIfStopped, withOperator } from "../target.ts";
+import { warnIfStopped, withInstallation } from "../installation.ts";
+import { addRuntimeFlags } from "../target.ts";
 import { count, printJson, printLines, withProgress } from "../terminal/output.ts";
 
 async function returnDeadLetters(only: string | undefined, command: Command): Promise<void> {
   const flags = flagsOf<RuntimeFlags>(command);
   const { redrive } = await import("../../ops/requests.ts");
-  await withOperator(flags, async (operator, runtime) => {
-    const shards = await withProgress("Returning dead letters", () => redrive(operator, only));
+  await withInstallation(flags, async (opened) => {
+    const shards = await withProgress("Returning dead letters", () => redrive(opened.whole, only));
     const lines = shards.flatMap(({ shard, moved }) =>
       moved === 0 ? [] : `Returned ${count(moved, "dead letter")} to the shard ${shard}.`,
     );
     if (flags.output === "json") printJson({ shards });
     else printLines(lines.length > 0 ? lines : ["There are no dead letters."]);
-    if (lines.length > 0) await warnIfStopped(runtime, operator);
+    if (lines.length > 0)
+      await warnIfStopped(
+        opened,
+        (await opened.members()).filter(({ removed }) => !removed),
+      );
   });
 }
 

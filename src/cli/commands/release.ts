@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import { parseDuration } from "../../base/duration.ts";
 import { UsageError } from "../../base/errors.ts";
-import type { Operator } from "../../ops/operator.ts";
 import type { RuntimeFlags } from "../../runtime/index.ts";
 import { type CommonFlags, EXIT, examples, flagsOf } from "../common.ts";
-import { addRuntimeFlags, connect, withOperator } from "../target.ts";
+import { connectTo, type Opened, oneListed, withInstallation } from "../installation.ts";
+import { addRuntimeFlags } from "../target.ts";
 import { confirm } from "../terminal/confirm.ts";
 import { count, notice, printJson, printLines, withProgress } from "../terminal/output.ts";
 
@@ -15,7 +15,7 @@ interface ReleaseFlags extends CommonFlags, RuntimeFlags {
   readonly engineGone?: boolean;
 }
 
-async function release(operator: Operator, name: string, flags: ReleaseFlags): Promise<void> {
+async function release(opened: Opened, name: string, flags: ReleaseFlags): Promise<void> {
   const [{ Release }, { requireHandler }, { planLines, summaryLine }, { releaseLines }] = await Promise.all([
     import("../../ops/release/release.ts"),
     import("../../ops/names.ts"),
@@ -28,8 +28,9 @@ async function release(operator: Operator, name: string, flags: ReleaseFlags): P
       "TIMEOUT_INVALID",
       `--timeout ${JSON.stringify(flags.timeout)} is no time to wait. Write it like 90s or 1h.`,
     );
+  const { member, operator } = await oneListed(opened, "A release is made in one cluster at a time.");
   const handler = requireHandler(operator.settings, name);
-  const cluster = await connect(flags);
+  const cluster = await connectTo(member, flags, { pin: !flags.dryRun });
   const job = await Release.of(operator, cluster, handler);
   const json = flags.output === "json";
 
@@ -42,9 +43,8 @@ async function release(operator: Operator, name: string, flags: ReleaseFlags): P
   }
   if (!flags.yes) {
     if (json) for (const line of previewLines) notice(line);
-    await confirm(
-      `Pause ${name} and make ${count(preview.changes.length, "change")} in the context ${cluster.context}?`,
-    );
+    const where = operator.settings.fleet ? `the cluster ${member.name}` : `the context ${cluster.context}`;
+    await confirm(`Pause ${name} and make ${count(preview.changes.length, "change")} in ${where}?`);
   }
 
   const result = await withProgress(`Pausing ${name}`, (update) =>
@@ -80,7 +80,7 @@ export function register(program: Command): void {
     .action((name: string, _, command) => {
       const flags = flagsOf<ReleaseFlags>(command);
       const otherwise = " If the engine and its state are gone for good, add --engine-gone.";
-      return withOperator(flags, (operator) => release(operator, name, flags), {
+      return withInstallation(flags, (opened) => release(opened, name, flags), {
         create: flags.engineGone,
         otherwise,
       });

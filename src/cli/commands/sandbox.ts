@@ -1,9 +1,9 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { whenAborted } from "../../base/abort.ts";
 import { ShardloopError } from "../../base/errors.ts";
 import type { LogFields, Logger } from "../../engine/index.ts";
 import { chooseRunner } from "../../sandbox/tour/choose-runner.ts";
-import type { Access } from "../../sandbox/tour/sandbox.ts";
+import type { Access, SecondCluster } from "../../sandbox/tour/sandbox.ts";
 import type { Narrator } from "../../sandbox/tour/stage.ts";
 import { examples, flagsOf, loggerFor, shutdownSignal } from "../common.ts";
 import {
@@ -25,6 +25,7 @@ const WARNINGS_KEPT = 10;
 interface SandboxFlags {
   readonly keep?: boolean;
   readonly aws?: boolean;
+  readonly fleet?: boolean;
 }
 
 type Write = (...parts: Text[]) => void;
@@ -61,7 +62,30 @@ function recordingLogger(lines: string[]): Logger {
   return { debug() {}, info() {}, warn: record, error: record };
 }
 
-function explainAccess(write: Write, { kubeconfig, config, flags, env }: Access): void {
+function explainFleet(
+  write: Write,
+  { config, flags }: Access,
+  { name, kubeconfig, apiServerPid }: SecondCluster,
+): void {
+  const shardloop = (...words: string[]): void =>
+    write(`  npx shardloop ${[...words, "--config", config].map(shellWord).join(" ")}`);
+  write(
+    `The tour played on the cluster first. The cluster ${name} has the same examples, and is only observed:`,
+  );
+  write(`  kubectl --kubeconfig ${shellWord(kubeconfig)} get canaries,hpa --all-namespaces`);
+  shardloop("doctor", ...flags);
+  shardloop("status", "--cluster", name, ...flags);
+  shardloop("pause", "--cluster", "first", ...flags);
+  shardloop("manifests", "--cluster", name);
+  write(
+    `To see an outage in status, freeze the API server of ${name} for 15 s or more, and then let it go on:`,
+  );
+  write(`  kill -STOP ${apiServerPid}`);
+  write(`  kill -CONT ${apiServerPid}`);
+}
+
+function explainAccess(write: Write, access: Access): void {
+  const { kubeconfig, config, flags, env, second } = access;
   write();
   write("The sandbox stays up, with shardloop running in it. In another terminal:");
   for (const [name, value] of Object.entries({ KUBECONFIG: kubeconfig, ...env })) {
@@ -71,6 +95,7 @@ function explainAccess(write: Write, { kubeconfig, config, flags, env }: Access)
   for (const words of [["plan"], ["status", ...flags]]) {
     write(`  npx shardloop ${[...words, "--config", config].map(shellWord).join(" ")}`);
   }
+  if (second !== undefined) explainFleet(write, access, second);
   write("Without --config, plan and run try your own shardloop.yaml on it.");
   write("The tour's handlers go on running, and its placement undoes yours. dev --sandbox runs yours alone.");
   write(`To stop it and delete everything, press Ctrl-C here or run: kill ${process.pid}`);
@@ -132,11 +157,17 @@ export function register(program: Command): void {
     )
     .option("--keep", "stay up after the tour, until Ctrl-C")
     .option("--aws", "run the packaged Lambda functions against an AWS emulator; no account is used")
+    .addOption(
+      new Option("--fleet", "add a second cluster, and stay up as with --keep")
+        .conflicts("aws")
+        .implies({ keep: true }),
+    )
     .addHelpText(
       "after",
       examples(
         ["shardloop sandbox", "See each handler repair something"],
         ["shardloop sandbox --keep", "Then try kubectl, plan and status on it from another terminal"],
+        ["shardloop sandbox --fleet", "Try one installation that serves two clusters"],
         ["shardloop sandbox --aws", "The same tour through EventBridge, SQS and DynamoDB, emulated"],
       ),
     )

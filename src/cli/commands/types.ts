@@ -1,12 +1,44 @@
 import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
-import { examples, flagsOf, nonEmpty } from "../common.ts";
-import { connect } from "../target.ts";
+import { isRecord } from "../../base/json.ts";
+import type { Cluster } from "../../kube/cluster.ts";
+import { connectorFor } from "../../runtime/connect.ts";
+import { type CommonFlags, examples, flagsOf, nonEmpty } from "../common.ts";
+import { loadSetup } from "../target.ts";
 import { printDocument } from "../terminal/output.ts";
 
 interface TypesFlags {
   readonly file?: string;
   readonly crdVersion?: string;
+}
+
+/** It needs no config, so one that is absent or broken says nothing. */
+async function configChoosesCluster(file: string): Promise<boolean> {
+  const [{ readConfigText }, { parseConfigText }] = await Promise.all([
+    import("../../config/file.ts"),
+    import("../../config/document.ts"),
+  ]);
+  const root = await readConfigText(file)
+    .then((text) => parseConfigText(file, text).value)
+    .catch(() => undefined);
+  if (!isRecord(root)) return false;
+  return (
+    (root.clusters ?? root.discovery ?? (isRecord(root.cluster) ? root.cluster.context : undefined)) !==
+    undefined
+  );
+}
+
+async function connect(flags: CommonFlags): Promise<Cluster> {
+  const { kubeconfig, context, cluster } = flags;
+  if (cluster === undefined && (context !== undefined || !(await configChoosesCluster(flags.config))))
+    return (await import("../../kube/auth/kubeconfig.ts")).connectKubeconfig({ kubeconfig, context });
+  // The handlers may import the very file that is being written.
+  const setup = await loadSetup(flags, { onBrokenHandlers() {} });
+  const { configuredEntry } = await import("../../ops/fleet/members.ts");
+  return connectorFor(
+    flags,
+    setup,
+  )(configuredEntry(setup.settings, cluster, "The CRDs are read from one cluster."));
 }
 
 async function types(names: string[], command: Command): Promise<void> {

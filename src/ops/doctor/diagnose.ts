@@ -6,7 +6,7 @@ import type { RuntimeState } from "../operator.ts";
 import type { Runtime } from "../runtime.ts";
 import { attempt, type Check } from "./checks.ts";
 import { checkCrds } from "./crds.ts";
-import { checkCluster } from "./doctor.ts";
+import { type CheckTarget, checkCluster } from "./doctor.ts";
 
 export interface Diagnosis {
   readonly checks: readonly Check[];
@@ -43,11 +43,28 @@ export async function diagnose({
   const checks = [config, ...(await runtime.check(connect))];
   if (webhooks === undefined || !isConnected(checks)) return { checks };
   const admission = await attempt("admission", async () => {
-    const { checkAdmission } = await import("./admission.ts");
     const cluster = await connect();
-    return checkAdmission(settings, webhooks, cluster).finally(() => cluster.close());
+    return checkWebhooks(settings, webhooks, cluster).finally(() => cluster.close());
   });
   return { checks: [...checks, ...admission] };
+}
+
+/** Nothing without an address. It never rejects. */
+export async function checkWebhooks(
+  settings: Settings,
+  webhooks: WebhookAddress | undefined,
+  cluster: Cluster,
+): Promise<Check[]> {
+  if (webhooks === undefined) return [];
+  return attempt("admission", async () =>
+    (await import("./admission.ts")).checkAdmission(settings, webhooks, cluster),
+  );
+}
+
+/** Apart from checkCluster, which would otherwise bring the CRD generator into the functions' bundles. */
+export async function checkWithCrds(target: CheckTarget): Promise<Check[]> {
+  const found = await checkCluster(target);
+  return isConnected(found) ? [...found, ...(await checkCrds(target.settings, target.cluster))] : found;
 }
 
 /** Nothing else can be checked without a config. */
@@ -67,12 +84,12 @@ export async function checkFromHere(
     state = await open();
     return checkStore(state);
   });
-  const checks = await attempt("kubeconfig", async () => {
-    const cluster = await connect();
-    const found = await checkCluster({ settings, cluster, store: state?.store });
-    // Not in checkCluster, which would bring the CRD generator into the functions' bundles.
-    return isConnected(found) ? [...found, ...(await checkCrds(settings, cluster))] : found;
-  });
+  const checks =
+    settings.fleet !== undefined
+      ? []
+      : await attempt("kubeconfig", async () =>
+          checkWithCrds({ settings, cluster: await connect(), store: state?.store }),
+        );
   await state?.close();
   return [...opening, ...checks];
 }

@@ -17,6 +17,7 @@ import {
   reachableShard,
   readBudget,
   readCheckpoint,
+  readHealth,
   readHistory,
   readLease,
   readPauses,
@@ -127,7 +128,7 @@ async function accountOf(operator: Operator, subject: Subject, live: Live): Prom
   const { kind, object } = subject;
   const { name } = subject.handler.definition;
   const now = clock.now();
-  const [checkpoint, history, lease, pauses, budget, slots, deletions] = await Promise.all([
+  const [checkpoint, history, lease, pauses, budget, slots, deletions, health] = await Promise.all([
     readCheckpoint(store, name, object),
     readHistory(store, name, object),
     readLease(store),
@@ -135,6 +136,7 @@ async function accountOf(operator: Operator, subject: Subject, live: Live): Prom
     readBudget(store, now, budgetOf(operator.settings, subject.handler)),
     readSlots(store, name),
     recentDeletions(operator, { handler: name, object }),
+    readHealth({ name: operator.settings.clusterName, store }),
   ]);
   const settings = settingsInEffect(operator.settings, lease);
   const handler = handlerNamed(settings, name) ?? subject.handler;
@@ -151,6 +153,7 @@ async function accountOf(operator: Operator, subject: Subject, live: Live): Prom
     live,
     checkpoint,
     lease,
+    health,
     pause,
     budget,
     slots,

@@ -5,6 +5,7 @@ import type {
   ActiveHandler,
   BudgetUse,
   Checkpoint,
+  ClusterHealth,
   Lease,
   QueueDepth,
   Settings,
@@ -43,6 +44,8 @@ export interface Facts {
   readonly live: Live;
   readonly checkpoint: Checkpoint | undefined;
   readonly lease: Lease | undefined;
+  /** In a fleet. */
+  readonly health?: ClusterHealth;
   readonly pause: Pause | undefined;
   readonly budget: BudgetUse;
   readonly slots: SlotPool;
@@ -124,7 +127,11 @@ function nextAttempt({ checkpoint, now }: Facts): string {
 }
 
 const IN_THE_WAY: Rules = {
-  "forwarder-stopped": ({ lease, now }) =>
+  "cluster-down": ({ health, now }) =>
+    health?.state === "down" &&
+    `The engine found this cluster down ${relativeTime(health.since, now)}, and its work waits. ${health.error ?? ""}`.trim(),
+  "forwarder-stopped": ({ lease, now, health }) =>
+    health?.state !== "down" &&
     !isAlive(lease, now) &&
     `${lease ? `The forwarder last reported ${relativeTime(lease.report.at, now)}` : "No forwarder has ever run"}, so changes go unnoticed. Start "shardloop run", or on AWS read the forwarder's logs.`,
   "watch-down": (facts) => {
@@ -134,9 +141,9 @@ const IN_THE_WAY: Rules = {
   "observe-mode": ({ handler }) =>
     handler.mode === "observe" &&
     "The handler is in observe mode, and writes nothing. Set mode: apply, and run without --dry-run.",
-  paused: ({ pause, now, handler }) =>
+  paused: ({ pause, now, handler, settings }) =>
     pause &&
-    `Writes were paused ${relativeTime(pause.at, now)}${pause.reason ? ` (${pause.reason})` : ""}. Run "shardloop resume ${handler.definition.name}".`,
+    `Writes were paused ${relativeTime(pause.at, now)}${pause.reason ? ` (${pause.reason})` : ""}. Run "shardloop resume ${handler.definition.name}${settings.fleet && !pause.fleet ? ` --cluster ${settings.clusterName}` : ""}".`,
   "paused-by-annotation": ({ live, checkpoint }) =>
     (live.state === "found"
       ? isPausedObject(live)
@@ -149,7 +156,9 @@ const IN_THE_WAY: Rules = {
     `It is being slowed: ${describeLoop(hotLoopOf(checkpoint, []))}`,
   "over-budget": ({ checkpoint, budget: { spent, nextFreeAt }, now, settings, handler }) =>
     checkpoint?.last?.outcome === "over-budget" &&
-    `A deletion is held by the budget: ${spent} made in the last hour${describeRoom(nextFreeAt, now)}. Review with "shardloop plan", then wait, or raise ${budgetSetting(budgetOf(settings, handler))} and restart or deploy.`,
+    (settings.fleet !== undefined && spent < budgetOf(settings, handler).limit
+      ? (checkpoint.last.message ?? "A deletion is held by the fleet's budget.")
+      : `A deletion is held by the budget: ${spent} made in the last hour${describeRoom(nextFreeAt, now)}. Review with "shardloop plan", then wait, or raise ${budgetSetting(budgetOf(settings, handler))} and restart or deploy.`),
   "waiting-for-slot": ({ checkpoint, slots, now }) => {
     const holders = slots.holders.map(
       ({ object, since }) => `${describeObject(object)} (taken ${relativeTime(since, now)})`,

@@ -44,5 +44,9 @@ async function roomInBudgets({
     const { handlers = [], left = Math.max(budget.limit - spent, 0) } = known ?? {};
     rooms.set(budget.handler, { budget, left, handlers: [...handlers, handler.definition.name] });
   }
-  return [...rooms.values()];
+  if (settings.fleet === undefined) return [...rooms.values()];
+  const limit = settings.fleet.deletesPerHour;
+  const spent = store?.fleet === undefined ? 0 : (await readBudget(store.fleet, systemClock.now())).spent;
+  const handlers = settings.handlers.map(({ definition }) => definition.name);
+  return [...rooms.values(), { budget: { limit, fleet: true }, left: Math.max(limit - spent, 0), handlers }];
 }

@@ -115,13 +115,15 @@ export interface BudgetRoom {
   readonly left: number;
 }
 
+export function isDeletion({ verb, deletes }: PlannedChange): boolean {
+  return verb === "delete" || deletes === true;
+}
+
 function budgetWarning(
   changes: readonly PlannedChange[],
   { budget, handlers, left }: BudgetRoom,
 ): PlannedNote[] {
-  const deletions = changes.filter(
-    ({ handler, verb, deletes }) => (verb === "delete" || deletes) && handlers.includes(handler),
-  );
+  const deletions = changes.filter((change) => isDeletion(change) && handlers.includes(change.handler));
   const firstOver = deletions[left];
   if (firstOver === undefined) return [];
   const reason = `The budget has room for ${left} of the ${deletions.length} deletions. The rest wait, unless you raise ${budgetSetting(budget)}.`;

@@ -56,7 +56,7 @@ export async function recentDeletions(
 /** The latest deletion of an object, or the one with this uid. */
 export async function findDeletion(
   operator: Operator,
-  cluster: Cluster,
+  cluster: Cluster | Error,
   name: ObjectName,
   uid?: string,
 ): Promise<Deletion> {

@@ -6,12 +6,14 @@ export interface BuildOptions {
   readonly config: string;
   readonly kubeconfig?: string;
   readonly context?: string;
+  /** Of a fleet. */
+  readonly cluster?: string;
   readonly stateDir: string;
   readonly watchLabelSelector?: string;
   /** In place of the config's own `mode`. */
   readonly mode: Mode;
-  /** Only on a throwaway control plane, which can reach this process and which nobody depends on. */
-  readonly servesAdmission?: boolean;
+  /** `kubeconfig` is a throwaway control plane's. No cluster of the config is reached, and admission is served. */
+  readonly sandbox?: boolean;
 }
 
 export interface Loaded {

@@ -17,15 +17,17 @@ import {
   planAdmission,
   reachableShard,
 } from "../../engine/index.ts";
-import { connectKubeconfig } from "../../kube/auth/kubeconfig.ts";
 import { requireAccess } from "../../ops/doctor/preflight.ts";
-import { startLocal } from "../../runtime/local/index.ts";
 import type { LocalHooks } from "../../testing/local-hooks.ts";
 import type { BuildOptions, FromBuild, ToBuild } from "./messages.ts";
 import { stampOf } from "./stamps.ts";
+import { type Target, targetOf } from "./target.ts";
 
 const HOOKS_NOT_SERVED =
   "Admission hooks are only run over the objects that exist. For live requests, use --sandbox.";
+
+const FLEET_NOT_USED =
+  "The config's clusters are not used. To run explain or status on this store, give them a config without clusters.";
 
 export interface BuildObserver extends Observer {
   /** What the admission hooks make of the objects that exist. */
@@ -36,18 +38,20 @@ function send(message: FromBuild): Promise<unknown> {
   return new Promise((sent) => process.send?.(message, sent));
 }
 
-async function load(options: BuildOptions): Promise<Pick<Engine, "settings" | "cluster">> {
+async function load(options: BuildOptions): Promise<Target> {
   const warnings: string[] = [];
   const { config, definitions } = await loadConfig(options.config, {
     onWarning: (message) => warnings.push(message),
     onFile: (path) => void send({ type: "file", path, stamp: stampOf(path) }),
   });
-  const { mode, watchLabelSelector, kubeconfig, context } = options;
-  const settings = toSettings({ ...config, mode }, definitions, { watchLabelSelector });
+  const { mode, watchLabelSelector } = options;
+  const whole = toSettings({ ...config, mode }, definitions, { watchLabelSelector });
+  const target = await targetOf({ config, settings: whole }, options);
+  const { settings, cluster } = target;
   const crds = crdsOf(Object.values(definitions).flatMap(ownKinds));
-  const cluster = await connectKubeconfig({ kubeconfig, context });
   await requireAccess(settings, cluster);
-  if (settings.admission && !options.servesAdmission) warnings.push(HOOKS_NOT_SERVED);
+  if (whole.fleet && options.sandbox) warnings.push(FLEET_NOT_USED);
+  if (settings.admission && !options.sandbox) warnings.push(HOOKS_NOT_SERVED);
   await send({
     type: "loaded",
     server: cluster.server,
@@ -55,7 +59,7 @@ async function load(options: BuildOptions): Promise<Pick<Engine, "settings" | "c
     crds: crds.map(({ manifest }) => manifest),
     warnings: [...warnings, ...crds.flatMap((crd) => crd.warnings)],
   });
-  return { settings, cluster };
+  return target;
 }
 
 /** The forwarder asks only if the code has changed, and even then an object waits out the last build's back-off. */
@@ -71,11 +75,8 @@ async function requestKnownObjects(engine: Engine): Promise<void> {
   }
 }
 
-async function serveHooks(
-  engine: Engine,
-  { servesAdmission }: BuildOptions,
-): Promise<LocalHooks | undefined> {
-  if (!servesAdmission || engine.settings.admission === undefined) return undefined;
+async function serveHooks(engine: Engine, { sandbox }: BuildOptions): Promise<LocalHooks | undefined> {
+  if (!sandbox || engine.settings.admission === undefined) return undefined;
   const { serveLocalHooks } = await import("../../testing/local-hooks.ts");
   return serveLocalHooks(engine, { name: "shardloop-dev", admin: engine.cluster });
 }
@@ -90,7 +91,7 @@ export async function serveBuild(log: Logger, observer: BuildObserver): Promise<
     if (first.type !== "load") return;
     const parts = await load(first.options);
     if ((await next()).type !== "start") return;
-    const running = await startLocal({ ...parts, stateDir: first.options.stateDir, log, observer });
+    const running = await parts.start({ stateDir: first.options.stateDir, log, observer });
     await requestKnownObjects(running.engine);
     const hooks = await serveHooks(running.engine, first.options);
     await send({ type: "started" });

@@ -27,6 +27,8 @@ export interface Runner {
   readonly servesAdmission?: boolean;
   /** Further top-level keys for the tour's config. */
   readonly config?: Readonly<Record<string, unknown>>;
+  /** It needs a second control plane, and a config whose `clusters` has both. */
+  readonly servesFleet?: boolean;
   /** Resolves once changes will be noticed, and stops what it starts through `defer`. */
   start(context: RunnerContext): Promise<EngineAccess>;
 }

@@ -34,9 +34,31 @@ export interface SandboxOptions {
 export interface Access extends EngineAccess {
   readonly kubeconfig: string;
   readonly config: string;
+  /** With `--fleet`. */
+  readonly second?: SecondCluster;
+}
+
+export interface SecondCluster {
+  readonly name: string;
+  readonly kubeconfig: string;
+  readonly apiServerPid: number;
 }
 
 type CleanUp = Parameters<Stage["defer"]>[0];
+
+/** It has the same examples and is only observed, so that `plan` has something to show there. */
+async function startSecond(
+  options: SandboxOptions,
+  chapters: readonly Chapter[],
+  defer: Stage["defer"],
+): Promise<SecondCluster> {
+  const { narrator, signal, patienceMs = PATIENCE_MS } = options;
+  const plane = await startControlPlane({ signal });
+  defer(() => plane.stop());
+  const stage = createStage({ plane, narrator, patienceMs, signal, defer, servesAdmission: false });
+  for (const chapter of chapters) await chapter.prepare(stage);
+  return { name: "second", kubeconfig: plane.kubeconfig, apiServerPid: plane.apiServerPid };
+}
 
 async function playOn(plane: ControlPlane, options: SandboxOptions, defer: Stage["defer"]): Promise<Access> {
   const { chapters, runner, narrator, log, signal, during, patienceMs = PATIENCE_MS } = options;
@@ -56,10 +78,17 @@ async function playOn(plane: ControlPlane, options: SandboxOptions, defer: Stage
       scene.options,
     ]),
   );
+  const second = runner.servesFleet
+    ? await during("Starting a second cluster", () => startSecond(options, [...scenes.keys()], defer))
+    : undefined;
+  const clusters = second && [
+    { name: "first", kubeconfig, labels: { wave: "1" } },
+    { name: second.name, kubeconfig: second.kubeconfig, labels: { wave: "2" }, mode: "observe" },
+  ];
   const config = join(directory, "shardloop.yaml");
   await writeFile(
     config,
-    stringify({ cluster: { name: "sandbox" }, shards: SHARDS, handlers, ...runner.config }),
+    stringify({ cluster: { name: "sandbox" }, clusters, shards: SHARDS, handlers, ...runner.config }),
   );
   const loaded = await loadConfig(config);
   const engine = await during("Starting shardloop", () =>
@@ -71,7 +100,7 @@ async function playOn(plane: ControlPlane, options: SandboxOptions, defer: Stage
     narrator.chapter(handler, title);
     await scene.play();
   }
-  return { kubeconfig, config, ...engine };
+  return { kubeconfig, config, second, ...engine };
 }
 
 /** Plays the tour on a control plane of its own, calls `afterwards` while that is still up, and removes it. */

@@ -98,7 +98,7 @@ export function planLines({ changes, notes, gauges }: PlanReport, now: number): 
   ];
 }
 
-export function summaryLine({ summary }: PlanReport): Text {
+export function summaryLine({ summary }: Pick<PlanReport, "summary">): Text {
   const { objects, now, later, kept, warnings, failures, refusals = 0, mutations = 0 } = summary;
   const changes = now + later === 0 ? "no changes" : `${count(now, "change")} now, ${later} after a wait`;
   return [

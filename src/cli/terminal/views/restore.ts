@@ -7,20 +7,25 @@ import type { DeletedObject } from "../../../ops/restore/restore.ts";
 import { header, type Text } from "../output.ts";
 import { table } from "../table.ts";
 
-export function deletedLines(deleted: readonly DeletedObject[], now: number): Text[] {
+export function deletedLines(
+  deleted: readonly (DeletedObject & { readonly cluster?: string })[],
+  now: number,
+): Text[] {
   if (deleted.length === 0) return ["Nothing was deleted in the last 30 days."];
-  const rows = deleted.map(({ object, at, confirmed, handler, uid, reason }) => [
+  const rows = deleted.map(({ cluster, object, at, confirmed, handler, uid, reason }) => [
+    ...(cluster === undefined ? [] : [cluster]),
     describeObject(object),
     relativeTime(at, now) + (confirmed ? "" : " (not confirmed)"),
     handler,
     uid,
     reason,
   ]);
-  return table([header("OBJECT", "DELETED", "HANDLER", "UID", "REASON"), ...rows]);
+  const first = deleted[0]?.cluster === undefined ? [] : ["CLUSTER"];
+  return table([header(...first, "OBJECT", "DELETED", "HANDLER", "UID", "REASON"), ...rows]);
 }
 
-export function restoredLine(object: ObjectRef): Text {
-  return `Restored ${describeObject(object)}. It is left alone for as long as it has the annotation ${PAUSE_ANNOTATION}.`;
+export function restoredLine(object: ObjectRef, cluster?: string): Text {
+  return `Restored ${describeObject(object)}${cluster === undefined ? "" : ` in ${cluster}`}. It is left alone for as long as it has the annotation ${PAUSE_ANNOTATION}.`;
 }
 
 export function droppedOwnerLine({ kind, name }: OwnerReference): Text {

@@ -28,18 +28,19 @@ function forwarderText({ forwarder: { state, reportedAt = 0, unsent }, at }: Sta
   return [green("running"), `, ${reported}`, unsent > 0 ? `, with ${count(unsent, "request")} to send` : ""];
 }
 
-function budgetText({ spent, limit, nextFreeAt }: BudgetStatus, now: number): Text {
+export function budgetText({ spent, limit, nextFreeAt }: BudgetStatus, now: number): Text {
   const used = `${spent} of ${limit} in the last hour`;
   return spent >= limit ? yellow(used, describeRoom(nextFreeAt, now)) : used;
 }
 
-function overview(status: Status): Text[] {
+function overview(status: Status, inFleet: readonly Text[][]): Text[] {
   const { cluster, forwarder, configsDifferSince, resyncedAt, budget, at } = status;
   return table([
     [
       bold("Cluster"),
       cluster + (forwarder.watchSelector ? `, objects that match ${forwarder.watchSelector}` : ""),
     ],
+    ...inFleet,
     [bold("Forwarder"), forwarderText(status)],
     ...(configsDifferSince === undefined
       ? []
@@ -54,7 +55,11 @@ function overview(status: Status): Text[] {
 
 function handlerRow({ name, mode, paused, budget, concurrency }: HandlerStatus, now: number): Text[] {
   const pause =
-    paused && yellow(`paused ${relativeTime(paused.at, now)}`, paused.reason ? `: ${paused.reason}` : "");
+    paused &&
+    yellow(
+      `paused ${paused.fleet ? "with the fleet " : ""}${relativeTime(paused.at, now)}`,
+      paused.reason ? `: ${paused.reason}` : "",
+    );
   const facts: Text[] = [
     ...(budget ? [["deletions: ", budgetText(budget, now)]] : []),
     ...(concurrency ? [`${concurrency} at once`] : []),
@@ -132,7 +137,8 @@ function warningLines({ warnings = { count: 0, examples: [] } }: Status): Text[]
   return [...lines, ...more(warnings)];
 }
 
-export function statusLines(status: Status): Text[] {
+/** `inFleet` has the rows that a cluster of a fleet adds to the overview. */
+export function statusLines(status: Status, inFleet: readonly Text[][] = []): Text[] {
   const { handlers, shards, watches, failures, at } = status;
   const shardHeader = header(
     "SHARD",
@@ -146,7 +152,7 @@ export function statusLines(status: Status): Text[] {
   );
   const watchRows = watches.map((watch) => watchRow(watch, status));
   return [
-    ...overview(status),
+    ...overview(status, inFleet),
     "",
     ...section("Handlers", table(handlers.map((handler) => handlerRow(handler, at)))),
     ...hookStatusLines(status.hooks, at),

@@ -37,7 +37,7 @@ export async function runReplica(options: ReplicaOptions, stop: AbortSignal): Pr
       opened.push(metrics);
       log.info({ url: metrics.url }, "serving metrics and probes");
     }
-    const cluster = await connectKubeconfig({ kubeconfig, context });
+    const cluster = await connectKubeconfig({ kubeconfig, context: context ?? config.cluster.context });
     opened.push(cluster);
     const stack = await openAws(settings, target, log);
     opened.push(stack);

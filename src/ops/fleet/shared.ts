@@ -1,0 +1,56 @@
+// What belongs to no one cluster: the fleet's deletion budget and its discovery.
+import { fleetStoreOf, readBudget, readDiscovered, type Settings, type Store } from "../../engine/index.ts";
+import type { BudgetStatus } from "../status/status.ts";
+
+export interface DiscoveryStatus {
+  readonly state: "ok" | "failing" | "never-run";
+  /** In the last good list. */
+  readonly found: number;
+  readonly since?: number;
+  readonly error?: string;
+}
+
+export interface Shared {
+  /** The installation's name. */
+  readonly fleet: string;
+  readonly budget: BudgetStatus;
+  /** Absent without `discovery` in the config. */
+  readonly discovery?: DiscoveryStatus;
+}
+
+async function readDiscovery(store: Store | undefined): Promise<DiscoveryStatus> {
+  const discovered = store && (await readDiscovered(store));
+  if (discovered === undefined) return { state: "never-run", found: 0 };
+  const { clusters, failure } = discovered;
+  return {
+    state: failure ? "failing" : "ok",
+    found: clusters.length,
+    since: failure?.since,
+    error: failure?.error,
+  };
+}
+
+/** From the installation's settings and its whole store. */
+export async function readShared(
+  { clusterName, fleet }: Settings,
+  store: Store | undefined,
+  now: number,
+): Promise<Shared> {
+  const [use, discovery] = await Promise.all([
+    store === undefined ? { spent: 0 } : readBudget(fleetStoreOf(store), now),
+    fleet?.discovers ? readDiscovery(store) : undefined,
+  ]);
+  return { fleet: clusterName, budget: { limit: fleet?.deletesPerHour ?? 0, ...use }, discovery };
+}
+
+/** If not, the fleet may have clusters that no command knows of. */
+export function isListCurrent({ discovery }: Shared): boolean {
+  return discovery === undefined || discovery.state === "ok";
+}
+
+export function describeDiscovery({ state, found, error }: DiscoveryStatus): string {
+  if (state === "never-run") return "has not run yet, so only the listed clusters are known";
+  return state === "ok"
+    ? `found ${found}`
+    : `is failing, so the ${found} that it last found are kept: ${error}`;
+}
