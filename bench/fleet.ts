@@ -1,17 +1,21 @@
+import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { promisify } from "node:util";
 import { ConfigMap } from "../src/api/index.ts";
 import { openStateDir } from "../src/runtime/local/index.ts";
 import { writeKubeconfig } from "../src/testing/control-plane/credentials.ts";
 import type { ControlPlane } from "../src/testing/control-plane.ts";
 import { numbered } from "../test/support/bulk.ts";
 import { startFleetFront } from "../test/support/fleet-front.ts";
+import { startPostgres } from "../test/support/postgres.ts";
 import { echo } from "./replicas/echo.ts";
-import { follow, memoryOf, projectWith, startShardloop, until, withPlane } from "./support.ts";
+import { BIN, follow, median, memoryOf, projectWith, startShardloop, until, withPlane } from "./support.ts";
 
 const SCALE = Number(process.env.BENCH_SCALE ?? 1);
+const OBJECTS_FOR_STATUS = 100;
 const NAMESPACE = "fleet";
 const ROUNDS = 2;
 /** As long as a check takes to find the cluster down, and half as long again. */
@@ -198,4 +202,58 @@ async function idleMemory(): Promise<string> {
   });
 }
 
-export const fleetBenchmarks = { "fleet-outage": whileOneDrops, "fleet-memory": idleMemory };
+/** The built `status`, from its start to its exit, beside a `run` that serves 100 clusters from three real ones. */
+async function statusTime(): Promise<string> {
+  return withThreePlanes(async (planes) => {
+    const handlers = planes.map((plane) => echo(plane, 0));
+    await Promise.all(
+      handlers.map((handler) => handler.create(NAMESPACE, numbered("map", OBJECTS_FOR_STATUS))),
+    );
+    const count = Math.max(Math.round(100 * SCALE), 4);
+    const front = await startFleetFront(planes, count);
+    const postgres = await startPostgres();
+    const config = {
+      clusters: front.entries,
+      namespaces: { include: [NAMESPACE] },
+      handlers: handlers[0]!.handlers,
+    };
+    async function secondsWith(flags: string[]): Promise<number> {
+      const cwd = projectWith(planes[0]!, config);
+      const before = handlers[0]!.read().calls.length;
+      const shardloop = startShardloop(cwd, planes[0]!.kubeconfig, undefined, flags);
+      try {
+        await shardloop.ready;
+        const isDone = () => handlers[0]!.read().calls.length >= before + OBJECTS_FOR_STATUS * count;
+        await until("every object is reconciled", isDone, 240_000, 500);
+        await delay(3000 * Math.min(SCALE, 1));
+        const seconds = [];
+        for (let run = 0; run < 5; run++) {
+          const startedAt = performance.now();
+          // It rejects unless every cluster is being served.
+          const { stdout } = await promisify(execFile)(process.execPath, [BIN, "status", ...flags], { cwd });
+          seconds.push((performance.now() - startedAt) / 1000);
+          if (!stdout.includes(`${count} clusters`)) throw new Error(`status left clusters out:\n${stdout}`);
+        }
+        return median(seconds);
+      } finally {
+        await shardloop.stop();
+      }
+    }
+    try {
+      const [local, shared] = [
+        await secondsWith(["--state-dir", "state"]),
+        await secondsWith(["--store", postgres.url]),
+      ];
+      const isMet = Math.max(local, shared) <= 3;
+      return `status for ${count} clusters: ${local.toFixed(2)} s on a state directory, ${shared.toFixed(2)} s on PostgreSQL (at most 3 s: ${isMet ? "met" : "MISSED"})`;
+    } finally {
+      await Promise.all([front.stop(), postgres.stop()]);
+    }
+  });
+}
+
+export const fleetBenchmarks = {
+  "fleet-outage": whileOneDrops,
+  "fleet-memory": idleMemory,
+  "fleet-status": statusTime,
+};

@@ -39,6 +39,7 @@ import {
   startFleetFront,
 } from "../support/fleet-front.ts";
 import { LEAN_FLAGS, sharedPlane, sharedPostgres } from "../support/servers.ts";
+import { describeCommands } from "./commands.ts";
 import { eventually, fleetSettings, NAMESPACE, recordingLog } from "./support.ts";
 
 let planes: ControlPlane[];
@@ -312,3 +313,5 @@ it.each(releases)(
     ]);
   },
 );
+
+describeCommands(() => planes);

@@ -55,7 +55,7 @@ async function release(opened: Opened, name: string, flags: ReleaseFlags): Promi
   );
   if (result.left.length > 0) process.exitCode = EXIT.failure;
   if (json) printJson({ handler: name, paused: true, ...result });
-  else printLines(releaseLines(name, result));
+  else printLines(releaseLines(name, result, operator.settings.fleet && member.name));
 }
 
 export function register(program: Command): void {

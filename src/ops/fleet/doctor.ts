@@ -90,10 +90,10 @@ async function checkMembers(
     checkEngine(member, now()),
   );
   const failed = (name: string, detail = ""): Check[] => [{ name, status: "failed", detail }];
-  const clusters = outcomes.map(({ member: { name }, value, error }, index) => {
+  const clusters = outcomes.map(({ member: { name }, value, error, code }, index) => {
     const engine = engines[index];
     const checks = [
-      ...(value ?? failed("connection", error)),
+      ...(value ?? failed(code === "CLUSTER_TIMEOUT" ? "deadline" : "connection", error)),
       ...(engine?.value ?? failed("engine", engine?.error)),
     ];
     return { name, status: worstOf(checks), checks };

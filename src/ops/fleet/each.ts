@@ -80,9 +80,10 @@ export interface Reached {
 /** A client for a cluster of a fleet that has just answered, with the right identity. The caller closes it. */
 export function reach(
   member: AnyMember,
-  { timeoutMs = FIRST_ANSWER_MS, pin = false }: EachOptions & { readonly pin?: boolean } = {},
+  { timeoutMs = DEFAULT_TIMEOUT_MS, pin = false }: EachOptions & { readonly pin?: boolean } = {},
 ): Promise<Reached> {
-  const ms = Math.min(timeoutMs, FIRST_ANSWER_MS);
+  // At most half, so that a silent cluster is told from a slow one and leaves time to read its records.
+  const ms = Math.min(timeoutMs / 2, FIRST_ANSWER_MS);
   const late = new ShardloopError("CLUSTER_SILENT", `${member.name} did not answer within ${ms / 1000}s.`);
   return within(ms, late, async (signal) => {
     const cluster = await member.connect({ signal, pin });

@@ -79,7 +79,7 @@ async function findCluster<T>({
 }
 
 /** For the commands that go on from the store when a cluster does not answer. */
-export function reachOrError(member: FleetMember, options: EachOptions): Promise<KubeconfigCluster | Error> {
+function reachOrError(member: FleetMember, options: EachOptions): Promise<KubeconfigCluster | Error> {
   return reach(member, options).then(
     ({ cluster }) => cluster,
     (error: Error) => error,
@@ -101,15 +101,13 @@ export function explainInFleet(
   name: ObjectName,
   options: EachOptions = {},
 ): Promise<Found<Explanation>> {
-  // Half, so that a silent cluster leaves time for its records.
-  const firstAnswer = { timeoutMs: options.timeoutMs && options.timeoutMs / 2 };
   return findCluster({
     ...options,
     members: listed(members),
     name,
     writes: false,
     async look(member, signal) {
-      const cluster = await reachOrError(member, firstAnswer);
+      const cluster = await reachOrError(member, options);
       const ask = (): Promise<Explanation> => explain(operatorFor(whole, member), cluster, name);
       const explanation = await (cluster instanceof Error ? ask() : using(cluster, signal, ask));
       if (isKnown(explanation)) return explanation;

@@ -1,5 +1,12 @@
 import { systemClock } from "../../base/clock.ts";
-import { configsDifferSince, isAlive, readLease, type Settings } from "../../engine/index.ts";
+import {
+  configsDifferSince,
+  isAlive,
+  listMembers,
+  readLease,
+  type Settings,
+  silentLogger,
+} from "../../engine/index.ts";
 import { type Check, sample } from "../../ops/doctor/checks.ts";
 import type { RuntimeState } from "../../ops/operator.ts";
 import { describeOtherConfigs, describeStalledShard } from "../../ops/replicas.ts";
@@ -54,16 +61,23 @@ async function checkSchema(connection: Connection, schema: string, hasTables: bo
   return { name, status: "failed", detail, remedy: `${grant} ${ifRunning}` };
 }
 
-async function checkReplicas({ shards }: Settings, state: RuntimeState): Promise<Check[]> {
+async function checkReplicas(settings: Settings, state: RuntimeState): Promise<Check[]> {
   const { store, queues, clock = systemClock } = state;
-  const [since, lease] = await Promise.all([configsDifferSince({ store, clock }), readLease(store)]);
+  const connect = (): Promise<never> => Promise.reject(new Error("This check opens no client."));
+  // In a fleet each cluster has its own lease, and its own record of the replicas.
+  const members = await listMembers({ settings, store, clock, log: silentLogger, connect });
+  const stores = members.filter(({ removed }) => !removed).map((member) => member.store);
+  const leases = await Promise.all(stores.map((own) => readLease(own)));
+  const since = (await Promise.all(stores.map((own) => configsDifferSince({ store: own, clock })))).find(
+    (at) => at !== undefined,
+  );
   const problems = since === undefined ? [] : [describeOtherConfigs(since, clock.now())];
-  for (const { name } of shards) {
+  for (const { name } of settings.shards) {
     const { stalledMs } = await queues.depth(name);
     if (stalledMs !== undefined) problems.push(describeStalledShard(name, stalledMs));
   }
   // Requests are expected to wait while nothing runs, as between `copy` and the first start.
-  const status = isAlive(lease, clock.now()) ? "failed" : "warning";
+  const status = leases.some((lease) => isAlive(lease, clock.now())) ? "failed" : "warning";
   return problems.map((detail) => ({ name: "replicas", status, detail }));
 }
 

@@ -29,6 +29,9 @@ const HOOKS_NOT_SERVED =
 const FLEET_NOT_USED =
   "The config's clusters are not used. To run explain or status on this store, give them a config without clusters.";
 
+/** No save mends these. */
+const IN_THE_FLAGS = ["CLUSTER_NEEDED", "CONTEXT_IN_FLEET"];
+
 export interface BuildObserver extends Observer {
   /** What the admission hooks make of the objects that exist. */
   planned(plan: AdmissionPlan): void;
@@ -100,6 +103,7 @@ export async function serveBuild(log: Logger, observer: BuildObserver): Promise<
     await hooks?.close();
     await running.stop();
   } catch (error) {
-    await send({ type: "failed", message: messageOf(error), inProject: error instanceof UsageError });
+    const inProject = error instanceof UsageError && !IN_THE_FLAGS.includes(error.code);
+    await send({ type: "failed", message: messageOf(error), inProject });
   }
 }

@@ -2,7 +2,12 @@ import { describeObject } from "../../../../events/request.ts";
 import type { ReleaseResult } from "../../../ops/release/release.ts";
 import { count, section, type Text } from "../output.ts";
 
-export function releaseLines(handler: string, { released, left }: ReleaseResult): Text[] {
+/** `cluster` is set in a fleet. */
+export function releaseLines(handler: string, { released, left }: ReleaseResult, cluster?: string): Text[] {
+  const next =
+    cluster === undefined
+      ? `Take it out of the config now, or undo this with "shardloop resume ${handler}".`
+      : `Take it out of ${cluster} now, or undo this with "shardloop resume ${handler} --cluster ${cluster}".`;
   return [
     "",
     ...section(
@@ -10,8 +15,6 @@ export function releaseLines(handler: string, { released, left }: ReleaseResult)
       left.map(({ object, reason }) => (object ? `${describeObject(object)}: ${reason}` : reason)),
     ),
     `Released ${count(released.length, "object")}. ${handler} stays paused, so that it adds nothing back.`,
-    left.length > 0
-      ? "Release again once the rest can go ahead."
-      : `Take it out of the config now, or undo this with "shardloop resume ${handler}".`,
+    left.length > 0 ? "Release again once the rest can go ahead." : next,
   ];
 }
