@@ -187,6 +187,7 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
         ...builtIn,
         clusters: undefined,
         cluster: { context: "laptop" },
+        limits: {},
       });
       expect(podConfig(alone).cluster).toEqual({});
     });
