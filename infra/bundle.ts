@@ -5,6 +5,8 @@ import { build, formatMessages, type Message, type Plugin } from "esbuild";
 import { zipSync } from "fflate";
 import { UsageError } from "../src/base/errors.ts";
 import { isRecord } from "../src/base/json.ts";
+import { isFleet } from "../src/config/fleet.ts";
+import { FLEET_ENTRY_MODULES } from "../src/runtime/aws/fleet/names.ts";
 import { ENTRY_MODULES, type FunctionKind } from "../src/runtime/aws/names.ts";
 import { INSTALL_TRACING, TRACING_PACKAGES } from "../src/telemetry/traces/environment.ts";
 import { trims } from "./bundle-trims.ts";
@@ -34,10 +36,23 @@ function tracingImport({ config, path }: Pick<Installation, "config" | "path">, 
   return `import { createTracing } from ${JSON.stringify(ownModule("src/telemetry/traces/sdk"))};`;
 }
 
+function entryModules(
+  config: Installation["config"],
+  kind: FunctionKind,
+): Record<"main" | "connector", string> {
+  const { functions, connectors } = ENTRY_MODULES;
+  if (!isFleet(config))
+    return { main: functions[kind], connector: connectors[config.aws.kubeconfigSecret ? "secret" : "eks"] };
+  return {
+    main: { ...functions, ...FLEET_ENTRY_MODULES.functions }[kind],
+    connector: FLEET_ENTRY_MODULES.connector,
+  };
+}
+
 function entrySource({ config, raw, handlers, path }: Installation, kind: FunctionKind): string {
   const tracing = tracingImport({ config, path }, kind);
   const text = JSON.stringify;
-  const connector = ENTRY_MODULES.connectors[config.aws.kubeconfigSecret ? "secret" : "eks"];
+  const { main, connector } = entryModules(config, kind);
   // The functions read one key of these sections, and a change to another should not replace their code.
   const { aws: _aws, forwarder: _forwarder, ...rest } = raw;
   const embedded = config.aws.metrics ? rest : { ...rest, aws: { metrics: false } };
@@ -46,7 +61,7 @@ function entrySource({ config, raw, handlers, path }: Installation, kind: Functi
       `${text(key)}: { ...handler${index}, codeFingerprint: ${text(codeFingerprint)} }`,
   );
   return [
-    `import { createHandler } from ${text(ownModule(ENTRY_MODULES.functions[kind]))};`,
+    `import { createHandler } from ${text(ownModule(main))};`,
     `import { connect } from ${text(ownModule(connector))};`,
     tracing,
     `import { importContained } from ${text(ownModule("src/config/contained-handler"))};`,

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { formatDuration } from "../../src/base/duration.ts";
 import { outsideEventRules } from "../../src/engine/index.ts";
+import { UNHEALTHY_CLUSTERS_METRIC } from "../../src/runtime/aws/fleet/names.ts";
 import {
   ADMISSION_METRICS,
   BROKEN_RULES_METRIC,
@@ -152,6 +153,14 @@ function stackAlarms(installation: Installation): Record<string, Alarm> {
         metric: embedded(ADMISSION_METRICS.errors),
         minutes: [2, 10],
         test: { TreatMissingData: "notBreaching" },
+      },
+    }),
+    ...(installation.settings.fleet && {
+      UnhealthyClustersAlarm: {
+        entry: "unhealthy-clusters",
+        meaning: "A cluster of the fleet is down, behind or unwatched, or discovery is failing.",
+        metric: embedded(UNHEALTHY_CLUSTERS_METRIC),
+        minutes: [8, 10],
       },
     }),
     SilentResyncAlarm: {

@@ -40,6 +40,10 @@ export function localArn(service: string, resource: string): object {
   return { "Fn::Sub": `arn:\${AWS::Partition}:${service}:\${AWS::Region}:\${AWS::AccountId}:${resource}` };
 }
 
+export function allow(Action: Statement["Action"], Resource: unknown): Statement {
+  return { Effect: "Allow", Action, Resource };
+}
+
 export function policy(statements: readonly Statement[]): object {
   return { Version: "2012-10-17", Statement: statements };
 }

@@ -1,3 +1,4 @@
+import { UNHEALTHY_CLUSTERS_METRIC } from "../../src/runtime/aws/fleet/names.ts";
 import {
   ADMISSION_METRICS,
   FAILING_MESSAGES_METRIC,
@@ -36,7 +37,14 @@ function ownGraphs({ config, names, settings }: Installation): Graph[] {
   return [
     [
       "Trouble",
-      [...lines("Maximum", ...Object.values(HEALTH_METRICS)), ...lines("Sum", FAILING_MESSAGES_METRIC)],
+      [
+        ...lines(
+          "Maximum",
+          ...Object.values(HEALTH_METRICS),
+          ...(settings.fleet ? [UNHEALTHY_CLUSTERS_METRIC] : []),
+        ),
+        ...lines("Sum", FAILING_MESSAGES_METRIC),
+      ],
     ],
     ["Reconciles", lines("Sum", "Reconciles", "ReconcileErrors")],
     ["Writes", lines("Sum", "Writes", "Deletions")],

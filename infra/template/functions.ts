@@ -50,7 +50,8 @@ function environment(installation: Installation, shard: Shard | undefined): obje
     [ENV.stack]: names.stack,
     [ENV.bus]: names.bus,
     [ENV.table]: names.table,
-    ...(secret ? { [ENV.kubeconfigSecret]: secret } : { [ENV.eksCluster]: eksClusterName(installation) }),
+    ...(secret && { [ENV.kubeconfigSecret]: secret }),
+    ...(!secret && !installation.settings.fleet && { [ENV.eksCluster]: eksClusterName(installation) }),
     ...(shard && {
       [ENV.shard]: shard.name,
       [ENV.queueUrl]: ref(shardIds(shard.name).queue),
@@ -107,7 +108,10 @@ export function functionDefinition(
     package: { individually: true, artifact: artifactPath(kind) },
     runtime: "nodejs24.x",
     architecture: "arm64",
-    memorySize: kind === "forward" ? forwarderMemoryMb(installation.config.forwarder) : memoryMb,
+    memorySize:
+      kind === "forward"
+        ? forwarderMemoryMb(installation.config.forwarder, installation.settings.fleet)
+        : memoryMb,
     logRetentionInDays: logRetentionDays,
     // Nothing invokes a version, and old ones would pile up against the account's storage.
     versionFunction: false,

@@ -10,6 +10,7 @@ import {
   shardIds,
 } from "./cloudformation.ts";
 import { dashboardResources } from "./dashboard.ts";
+import { checkFleet } from "./fleet.ts";
 import { stackFunctions } from "./functions.ts";
 import { outsideEventResources } from "./outside-events.ts";
 import { functionRole, podRole } from "./roles.ts";
@@ -25,6 +26,7 @@ export interface Template {
 
 /** Everything but what osls makes of the functions: themselves, their log groups and their triggers. */
 export function stackTemplate(installation: Installation): Template {
+  checkFleet(installation);
   const functions = stackFunctions(installation);
   const Resources: Resources = Object.assign(
     tableResources(installation),
@@ -93,6 +95,14 @@ export function makeRoom({ Resources }: Template, installation: Installation): s
 export function checkSize({ Resources }: Template, { path, settings }: Installation): void {
   const ids = Object.keys(Resources);
   if (ids.length <= MAX_RESOURCES) return;
+  const entries = ids.filter((id) => Resources[id]?.Type === "AWS::EKS::AccessEntry").length;
+  if (settings.fleet !== undefined && ids.length - entries <= MAX_RESOURCES) {
+    throw new UsageError(
+      "STACK_TOO_LARGE",
+      `${path}: with ${entries} access entries, one for each function in each cluster, the stack has ${ids.length} resources, ` +
+        `and CloudFormation allows ${MAX_RESOURCES}. Use fewer shards, or give the clusters a roleArn, which needs one entry in each.`,
+    );
+  }
   const first = logicalName(settings.shards[0]?.name ?? "");
   const ofFirst = new RegExp(`^(Shard|Reconcile)${first}[A-W]`);
   const perShard = ids.filter((id) => ofFirst.test(id)).length;

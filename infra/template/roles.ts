@@ -1,4 +1,4 @@
-import { isPolicy } from "../../src/api/admission.ts";
+import { UsageError } from "../../src/base/errors.ts";
 import {
   ACTIONS,
   CLUSTER_ACCESS_ACTIONS,
@@ -14,9 +14,21 @@ import {
   kubernetesGroups,
 } from "../installation.ts";
 import { admissionTableAccess } from "./admission.ts";
-import { arnOf, localArn, policy, type Resource, type Resources, type Statement } from "./cloudformation.ts";
+import {
+  allow,
+  arnOf,
+  localArn,
+  policy,
+  type Resource,
+  type Resources,
+  type Statement,
+} from "./cloudformation.ts";
+import { accessEntryClusters, fleetEksAccess } from "./fleet.ts";
 import type { StackFunction } from "./functions.ts";
+import { handlerAccess } from "./handler-access.ts";
 import { takesOutsideEvents } from "./outside-events.ts";
+
+const MAX_POLICY_LENGTH = 10_240;
 
 const INTERFACE_WRITES = [
   "ec2:CreateNetworkInterface",
@@ -24,10 +36,6 @@ const INTERFACE_WRITES = [
   "ec2:AssignPrivateIpAddresses",
   "ec2:UnassignPrivateIpAddresses",
 ];
-
-function allow(Action: Statement["Action"], Resource: unknown): Statement {
-  return { Effect: "Allow", Action, Resource };
-}
 
 function stackAccess(installation: Installation, kind: FunctionKind, shard?: string): Statement[] {
   const { names } = installation;
@@ -47,14 +55,19 @@ function stackAccess(installation: Installation, kind: FunctionKind, shard?: str
   );
 }
 
-function clusterAccess(installation: Installation): Statement {
+function clusterAccess(installation: Installation, kind: FunctionKind): Statement[] {
   const secret = installation.config.aws.kubeconfigSecret;
+  const inFleet = installation.settings.fleet && fleetEksAccess(installation, kind === "resync");
   if (secret === undefined) {
-    return allow(CLUSTER_ACCESS_ACTIONS.eks, localArn("eks", `cluster/${eksClusterName(installation)}`));
+    return (
+      inFleet ?? [
+        allow(CLUSTER_ACCESS_ACTIONS.eks, localArn("eks", `cluster/${eksClusterName(installation)}`)),
+      ]
+    );
   }
   // Secrets Manager ends an ARN with six random characters.
   const arn = secret.startsWith("arn:") ? secret : localArn("secretsmanager", `secret:${secret}-??????`);
-  return allow(CLUSTER_ACCESS_ACTIONS.secret, arn);
+  return [allow(CLUSTER_ACCESS_ACTIONS.secret, arn), ...(inFleet ?? [])];
 }
 
 /** The key serves a role only through the services that the role calls. */
@@ -83,25 +96,24 @@ function networkAccess({ config }: Installation, functionName: string): Statemen
   ];
 }
 
-function handlerAccess({ settings }: Installation, kind: FunctionKind): Statement[] {
-  const { clusterName, admission } = settings;
-  const hooks = new Map(admission?.hooks.map((hook) => [hook.handler, hook]));
-  // A reconciler's statements that write are for its workers, and strangers can call its hooks.
-  const reviewers = [...hooks.values()].map((hook) =>
-    isPolicy(hook.definition) ? hook : { ...hook, mode: "observe" },
-  );
-  return (kind === "admission" ? reviewers : settings.handlers).flatMap(
-    ({ definition: { iam }, options, mode }) =>
-      (typeof iam === "function" ? iam(options, { clusterName }) : (iam ?? []))
-        .filter(({ readOnly }) => readOnly === true || mode === "apply")
-        // IAM refuses an empty list, which options can easily give.
-        .filter(({ actions, resources }) => actions.length > 0 && resources.length > 0)
-        .map(({ actions, resources }) => allow(actions, resources)),
+/** IAM would say so only in the middle of a deploy. A resolved ARN is shorter than its template, so this errs early. */
+function checkPolicySize(path: string, access: readonly Statement[]): void {
+  const { length } = JSON.stringify(policy(access));
+  if (length <= MAX_POLICY_LENGTH) return;
+  throw new UsageError(
+    "POLICY_TOO_LARGE",
+    `${path}: a role's policy would have ${length} characters, and IAM allows ${MAX_POLICY_LENGTH}. Give the roles of all accounts one name, use a wildcard in a handler's iam, or divide the fleet among stacks.`,
   );
 }
 
-function role({ config }: Installation, trust: Statement, access: Statement[], name?: string): Resource {
+function role(
+  { config, settings, path }: Installation,
+  trust: Statement,
+  access: Statement[],
+  name?: string,
+): Resource {
   const { permissionsBoundary } = config.aws;
+  if (settings.fleet !== undefined) checkPolicySize(path, access);
   return {
     Type: "AWS::IAM::Role",
     Properties: {
@@ -113,12 +125,26 @@ function role({ config }: Installation, trust: Statement, access: Statement[], n
   };
 }
 
+/** For the role whose logical ID starts with `id`. */
+function accessEntries(installation: Installation, id: string, group: string): Resources {
+  const entries = Object.entries(accessEntryClusters(installation)).map(([suffix, ClusterName]) => {
+    const Properties = {
+      ClusterName,
+      PrincipalArn: arnOf(`${id}Role`),
+      Type: "STANDARD",
+      KubernetesGroups: [group],
+    };
+    return [`${id}AccessEntry${suffix}`, { Type: "AWS::EKS::AccessEntry", Properties }];
+  });
+  return Object.fromEntries(entries);
+}
+
 /** A function's role, and the access entry by which EKS knows it. */
 export function functionRole(
   installation: Installation,
   { kind, id, name, shard }: StackFunction,
 ): Resources {
-  const { eks, kubeconfigSecret } = installation.config.aws;
+  const { kubeconfigSecret } = installation.config.aws;
   const readsEvents = kind === "resync" && takesOutsideEvents(installation);
   const services = [
     "dynamodb",
@@ -138,25 +164,16 @@ export function functionRole(
         ...stackAccess(installation, kind, shard?.name),
         ...(readsEvents ? [allow(POLLER_ACTIONS, localArn("sqs", installation.names.outsideEvents))] : []),
         ...(kind === "admission" ? admissionTableAccess(installation) : []),
-        clusterAccess(installation),
+        ...clusterAccess(installation, kind),
         ...keyAccess(installation, services),
         ...networkAccess(installation, name),
-        ...(shard || kind === "admission" ? handlerAccess(installation, kind) : []),
+        ...(shard || kind === "admission" ? handlerAccess(installation.settings, kind) : []),
       ],
     ),
   };
-  if (kubeconfigSecret !== undefined || !eks.accessEntries) return resources;
   const groups = kubernetesGroups(installation);
-  resources[`${id}AccessEntry`] = {
-    Type: "AWS::EKS::AccessEntry",
-    Properties: {
-      ClusterName: eksClusterName(installation),
-      PrincipalArn: arnOf(`${id}Role`),
-      Type: "STANDARD",
-      KubernetesGroups: [shard ? groups.reconcile : groups[kind === "admission" ? "review" : "read"]],
-    },
-  };
-  return resources;
+  const group = shard ? groups.reconcile : groups[kind === "admission" ? "review" : "read"];
+  return { ...resources, ...accessEntries(installation, id, group) };
 }
 
 function podTrust(installation: Installation): Statement {
@@ -180,16 +197,26 @@ function podTrust(installation: Installation): Statement {
   };
 }
 
-/** The role of a forwarder that runs in the cluster. Its ServiceAccount, not this role, reads the cluster. */
+/** The role of a forwarder that runs in the cluster. Except in a fleet, its ServiceAccount reads the cluster. */
 export function podRole(installation: Installation): Resources {
   const { runIn, oidcProviderArn } = installation.config.forwarder;
   if (runIn !== "cluster") return {};
-  const access = [...stackAccess(installation, "forward"), ...keyAccess(installation, ["dynamodb"])];
+  const inFleet = installation.settings.fleet !== undefined;
+  const readsSecret = inFleet && installation.config.aws.kubeconfigSecret !== undefined;
+  const access = [
+    ...stackAccess(installation, "forward"),
+    ...(inFleet ? clusterAccess(installation, "forward") : []),
+    ...keyAccess(installation, readsSecret ? ["dynamodb", "secretsmanager"] : ["dynamodb"]),
+  ];
+  const entries = inFleet
+    ? accessEntries(installation, "Forwarder", kubernetesGroups(installation).read)
+    : {};
   const ForwarderRole = role(installation, podTrust(installation), access, forwarderRoleName(installation));
-  if (oidcProviderArn !== undefined) return { ForwarderRole };
+  if (oidcProviderArn !== undefined) return { ForwarderRole, ...entries };
   const { namespace, name } = forwarderAccount(installation);
   return {
     ForwarderRole,
+    ...entries,
     ForwarderPodIdentity: {
       Type: "AWS::EKS::PodIdentityAssociation",
       Properties: {

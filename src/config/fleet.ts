@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import * as z from "zod";
 import { isRecord } from "../base/json.ts";
+import type { ClusterEntry } from "../engine/index.ts";
 import { MAX_CLUSTERS } from "../kube/limits.ts";
 import { eksNameSchema, regionSchema, roleArnSchema } from "./aws.ts";
 import { dnsLabel, modeSchema } from "./fields.ts";
@@ -92,6 +93,11 @@ interface FleetKeys {
   };
 }
 
+/** An entry that does not stands for the discovered cluster of its name. */
+export function saysHowToReach({ context, kubeconfig, inCluster, eks }: ClusterEntry): boolean {
+  return (context ?? kubeconfig ?? inCluster ?? eks) !== undefined;
+}
+
 export function isFleet({ clusters, discovery }: FleetKeys): boolean {
   return (clusters ?? discovery) !== undefined;
 }
@@ -107,8 +113,8 @@ export function fleetProblems(config: FleetKeys): Problem[] {
       ...selecting.map(([name]) => ["limits", "handlers", name, "clusterSelector"]),
     ].map((path) => ({ path, message }));
   }
-  const problems: Problem[] = clusters.flatMap(({ context, kubeconfig, inCluster, eks }, index) => {
-    if ((context ?? kubeconfig ?? inCluster ?? eks ?? discovery) !== undefined) return [];
+  const problems: Problem[] = clusters.flatMap((one, index) => {
+    if (saysHowToReach(one) || discovery !== undefined) return [];
     const message = "Say how to reach this cluster, with context, kubeconfig, inCluster or eks";
     return { path: ["clusters", index], message };
   });

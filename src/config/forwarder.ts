@@ -39,7 +39,7 @@ export const forwarderSchema = z
       .max(10_240)
       .optional()
       .describe(
-        "The function's memory, or each pod's request and limit. Default: 256 for the function, 512 for a pod.",
+        "The function's memory, or each pod's request and limit. Default: 256 for the function, 512 for a pod or a fleet.",
       ),
     tolerations: placementShape.tolerations.describe("The pods' tolerations, as in a pod spec."),
     nodeAffinity: placementShape.nodeAffinity.describe("The pods' node affinity, as in a pod spec."),
@@ -49,6 +49,10 @@ export const forwarderSchema = z
   .describe("The forwarder of the stack on AWS. `shardloop run` ignores it.");
 
 /** The function always runs, so its memory is most of a small cluster's bill. */
-export function forwarderMemoryMb({ runIn, memoryMb }: z.output<typeof forwarderSchema>): number {
+export function forwarderMemoryMb(
+  { runIn, memoryMb }: z.output<typeof forwarderSchema>,
+  fleet?: { readonly clusters: readonly unknown[] },
+): number {
+  if (fleet !== undefined) return memoryMb ?? (fleet.clusters.length > 50 ? 1024 : 512);
   return memoryMb ?? (runIn === "lambda" ? 256 : 512);
 }

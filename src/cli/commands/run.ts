@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
 import type { Overrides } from "../../config/settings.ts";
 import { connectorFor } from "../../runtime/connect.ts";
+import { discoveryFor } from "../../runtime/discover.ts";
 import { chooseRuntime, type RuntimeFlags } from "../../runtime/index.ts";
 import { type AdmissionFlags, addAdmissionFlags, admissionOptions } from "../admission-flags.ts";
 import { examples, flagsOf, loggerFor, nonEmpty, shutdownSignal } from "../common.ts";
@@ -39,6 +40,7 @@ async function run(command: Command): Promise<void> {
       admission: await admissionOptions(flags, setup, log),
       shards: flags.shard,
       connect: connectorFor(flags, setup),
+      discover: discoveryFor(setup.config),
       during: withProgress,
     },
     stop,

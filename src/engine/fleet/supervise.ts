@@ -14,6 +14,8 @@ export interface Supervision {
   whileUp(cluster: ServedCluster, signal: AbortSignal): Promise<unknown>;
   /** Called after each check that finds a cluster down. */
   onDown?(cluster: ServedCluster): void;
+  /** Makes the check that connects to a cluster, for a host that must not connect to all at once. */
+  inTurn?(cluster: ServedCluster, check: () => Promise<unknown>): Promise<unknown>;
   /** How often a cluster that is up is checked. Each check reads the store once. Default: 10 s. */
   readonly checkEveryMs?: number;
 }
@@ -52,7 +54,7 @@ async function superviseCluster(cluster: ServedCluster, how: Supervision, stop: 
   const { clock, log, observer } = engine;
   for (let failures = 0; !stop.aborted; ) {
     try {
-      await breaker.check();
+      await (how.inTurn?.(cluster, async () => stop.aborted || breaker.check()) ?? breaker.check());
       const { lost } = breaker;
       if (lost === undefined) {
         how.onDown?.(cluster);

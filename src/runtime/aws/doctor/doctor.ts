@@ -9,6 +9,7 @@ import { isAlive, outsideEventRules, readLease } from "../../../engine/index.ts"
 import { attempt, type Check, checkSchema } from "../../../ops/doctor/checks.ts";
 import { describeWatch } from "../../../telemetry/watch-health.ts";
 import { awsCall, clientConfig } from "../calls.ts";
+import { readTenure } from "../fleet/tenure.ts";
 import { configFingerprint } from "../host/host.ts";
 import { eventPattern, stackNames } from "../names.ts";
 import { type AwsStack, type AwsTarget, openAws } from "../open.ts";
@@ -49,9 +50,28 @@ async function checkForwarder(store: Store): Promise<Finding> {
   return { status: "failed", detail: `One holds the lease, but ${describeWatch(stalled, now)}`, remedy };
 }
 
-async function askFunction(lambda: LambdaClient, FunctionName: string, settings: Settings): Promise<Check[]> {
-  const command = new InvokeCommand({ FunctionName, Payload: JSON.stringify({ action: "doctor" }) });
-  const reply = lambda.send(command, { requestTimeout: INVOKE_TIMEOUT_MS });
+async function checkTenure(store: Store): Promise<Finding> {
+  const tenure = await readTenure(store);
+  if (tenure !== undefined && tenure.expiresAt > Date.now())
+    return { status: "ok", detail: "An invocation is watching the fleet" };
+  const remedy = "After a deploy, wait two minutes. Otherwise read the log of the forward function.";
+  return { status: "failed", detail: "No invocation is watching the fleet", remedy };
+}
+
+/** For one cluster of a fleet. */
+interface Narrowed {
+  readonly cluster?: string;
+  readonly signal?: AbortSignal;
+}
+
+async function askFunction(
+  lambda: LambdaClient,
+  FunctionName: string,
+  settings: Settings,
+  { cluster, signal }: Narrowed,
+): Promise<Check[]> {
+  const command = new InvokeCommand({ FunctionName, Payload: JSON.stringify({ action: "doctor", cluster }) });
+  const reply = lambda.send(command, { requestTimeout: INVOKE_TIMEOUT_MS, abortSignal: signal });
   const { Payload, FunctionError } = await awsCall(
     "lambda:InvokeFunction",
     `the function ${FunctionName}`,
@@ -65,7 +85,7 @@ async function askFunction(lambda: LambdaClient, FunctionName: string, settings:
       : "gave an answer that this version cannot read";
     throw new ShardloopError("AWS_FUNCTION", `${FunctionName} ${reason}. Read its log, or deploy again.`);
   }
-  if (data.config === configFingerprint(settings)) return data.checks;
+  if (cluster !== undefined || data.config === configFingerprint(settings)) return data.checks;
   const remedy = "Deploy this config, or give --config the one that is deployed.";
   return [
     ...data.checks,
@@ -75,9 +95,10 @@ async function askFunction(lambda: LambdaClient, FunctionName: string, settings:
 
 /** The first worker's checks in full. Of the other functions, a line each and whatever they add to that. */
 async function checkFunctions(
-  { names, shards, lambda }: StackView,
+  { names, shards, lambda }: Pick<StackView, "names" | "shards" | "lambda">,
   settings: Settings,
   forwardsInLambda: boolean,
+  narrowed: Narrowed = {},
 ): Promise<Check[]> {
   const functions: (readonly [label: string, name: string])[] = [
     ...shards.map((shard) => [`${shard} function`, names.shard(shard).function] as const),
@@ -87,9 +108,11 @@ async function checkFunctions(
   const answers = await Promise.all(
     functions.map(async ([label, name]) => ({
       label,
-      checks: await attempt("invocation", () => askFunction(lambda, name, settings)),
+      checks: await attempt("invocation", () => askFunction(lambda, name, settings, narrowed)),
     })),
   );
+  const inFleet = narrowed.cluster === undefined ? "the bus and the table" : "the cluster";
+  const reached = settings.fleet === undefined ? "the bus, the table and the cluster" : inFleet;
   const told = new Set<string>();
   return answers.flatMap(({ label, checks }, index): Check[] => {
     const troubles = checks.filter(({ status }) => status !== "ok");
@@ -98,7 +121,7 @@ async function checkFunctions(
     if (shown.length > 0) return shown.map((check) => ({ ...check, name: `${label}: ${check.name}` }));
     return troubles.some(({ status }) => status === "failed")
       ? [{ name: label, status: "failed", detail: "It fails as the function above does" }]
-      : [{ name: label, status: "ok", detail: "Its role reaches the bus, the table and the cluster" }];
+      : [{ name: label, status: "ok", detail: `Its role reaches ${reached}` }];
   });
 }
 
@@ -117,6 +140,24 @@ async function checkOutsideEvents(view: StackView, { handlers }: Settings): Prom
   if (checks.length === 0) return [];
   const source = await named("outside event source", () => checkTrigger(view, { function: resync, queue }));
   return [...checks, ...source];
+}
+
+/** Has each function of a fleet check one of its clusters, with its own role and network. */
+export async function checkAwsCluster(
+  settings: Settings,
+  { stage, ...client }: AwsTarget,
+  forwarderRunsIn: "lambda" | "cluster",
+  narrowed: Narrowed,
+): Promise<Check[]> {
+  const lambda = new LambdaClient(clientConfig(client));
+  const view = {
+    names: stackNames(settings.clusterName, stage),
+    shards: settings.shards.map(({ name }) => name),
+    lambda,
+  };
+  return checkFunctions(view, settings, forwarderRunsIn === "lambda", narrowed).finally(() =>
+    lambda.destroy(),
+  );
 }
 
 /**
@@ -158,7 +199,11 @@ export async function checkAws(
   }
   checks.push(...(await checkOutsideEvents(view, settings)));
   checks.push(...(await named("concurrency", () => checkConcurrency(view))));
-  checks.push(...(await named("forwarder", () => checkForwarder(stack.store))));
+  const forwarder = (): Promise<Finding> =>
+    settings.fleet === undefined ? checkForwarder(stack.store) : checkTenure(stack.store);
+  // A fleet's pods keep only each cluster's lease, which is among that cluster's checks.
+  if (settings.fleet === undefined || forwarderRunsIn === "lambda")
+    checks.push(...(await named("forwarder", forwarder)));
   checks.push(...(await checkFunctions(view, settings, forwarderRunsIn === "lambda")));
   stack.close();
   for (const sdk of [view.dynamo, view.events, view.lambda]) sdk.destroy();

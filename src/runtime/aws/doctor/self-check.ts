@@ -29,25 +29,35 @@ async function checkReviewing(target: CheckTarget): Promise<Check> {
   return checkGrants("permissions", grants, target);
 }
 
-/** What a function finds with its own role and network. It changes nothing and never rejects. */
-export async function checkFromInside(host: Host, kind: FunctionKind, deadline: number): Promise<Check[]> {
-  const { settings, store, clock } = host.engine;
-  const signal = AbortSignal.timeout(Math.max(Math.min(deadline - clock.now() - ANSWER_MS, LONGEST_MS), 0));
+export async function checkStackAccess(
+  { engine: { store }, events }: Host,
+  kind: FunctionKind,
+): Promise<Check[]> {
   const reaches = (name: string, call: () => Promise<unknown>): Promise<Check[]> =>
     attempt(name, async () => {
       await call();
       return { name, status: "ok", detail: "The function's role and network reach it" };
     });
-  const checks = await Promise.all([
-    kind === "admission" ? [] : reaches("bus access", () => host.events.assertExists()),
+  const checks = [
+    kind === "admission" ? [] : reaches("bus access", () => events.assertExists()),
     reaches("table access", () => (kind === "admission" ? readPauses(store) : readLease(store))),
-    attempt("connection", async () => {
-      // Afresh, so that a secret which has just been mended is seen.
-      await host.cluster.close();
-      const target = { settings, store, signal, cluster: await host.cluster.connected() };
-      if (kind === "admission") return checkReviewing(target);
-      return kind === "reconcile" ? checkCluster(target) : checkReading(target);
-    }),
-  ]);
-  return checks.flat();
+  ];
+  return (await Promise.all(checks)).flat();
+}
+
+export function checkClusterAccess(host: Host, kind: FunctionKind, deadline: number): Promise<Check[]> {
+  const { settings, store, clock } = host.engine;
+  const signal = AbortSignal.timeout(Math.max(Math.min(deadline - clock.now() - ANSWER_MS, LONGEST_MS), 0));
+  return attempt("connection", async () => {
+    // Afresh, so that a secret which has just been mended is seen.
+    await host.cluster.close();
+    const target = { settings, store, signal, cluster: await host.cluster.connected() };
+    if (kind === "admission") return checkReviewing(target);
+    return kind === "reconcile" ? checkCluster(target) : checkReading(target);
+  });
+}
+
+/** What a function finds with its own role and network. It changes nothing and never rejects. */
+export async function checkFromInside(host: Host, kind: FunctionKind, deadline: number): Promise<Check[]> {
+  return (await Promise.all([checkStackAccess(host, kind), checkClusterAccess(host, kind, deadline)])).flat();
 }

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { saysHowToReach } from "../../../config/fleet.ts";
 import type { ClusterEntry, EksCluster, FoundCluster } from "../../../engine/index.ts";
 
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
@@ -27,10 +28,7 @@ export function withNames(
   isWhole: boolean,
 ): FoundCluster[] {
   const clusters = [...new Map(tagged.map((one) => [identityOf(one.eks), one])).values()];
-  const reached = listed.filter(
-    ({ context, kubeconfig, inCluster, eks }) => context ?? kubeconfig ?? inCluster ?? eks,
-  );
-  const taken = new Set(reached.map(({ name }) => name));
+  const taken = new Set(listed.filter(saysHowToReach).map(({ name }) => name));
   const earlier = new Map(
     last.filter(({ name }) => !taken.has(name)).map(({ name, eks }) => [identityOf(eks), name]),
   );

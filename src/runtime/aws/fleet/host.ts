@@ -1,3 +1,4 @@
+import { UsageError } from "../../../base/errors.ts";
 import { type ClusterEntry, Fleet, type FleetEngineParts } from "../../../engine/index.ts";
 import type { Cluster } from "../../../kube/cluster.ts";
 import type { SocketLimits } from "../../../kube/connection.ts";
@@ -21,4 +22,11 @@ export function fleetOf(
   own: Partial<FleetEngineParts> = {},
 ): Fleet {
   return new Fleet({ ...shared, connect: (entry) => connect(entry, sockets), ...own });
+}
+
+export function unknownCluster(name: string): UsageError {
+  return new UsageError(
+    "UNKNOWN_NAME",
+    `The deployed fleet has no cluster named ${JSON.stringify(name)}. Run "shardloop status --aws" for its clusters, or deploy a config that lists it.`,
+  );
 }

@@ -34,7 +34,8 @@ export function reportCapacity(
   clock: Clock,
   telemetry: Telemetry,
   capacity: Capacity,
-  report: () => Pick<ForwarderReport, "watches">,
+  /** Undefined if there is nothing to list. */
+  report: () => Pick<ForwarderReport, "watches"> | undefined,
 ): () => void {
   const startedAt = clock.monotonic();
   let listing = true;
@@ -42,9 +43,9 @@ export function reportCapacity(
   let reported = 0;
   const sample = (): void => {
     if (listing) {
-      const { watches } = report();
+      const watches = report()?.watches;
       listMs = clock.monotonic() - startedAt;
-      listing = watches.length === 0 || watches.some(({ state }) => state === "starting");
+      listing = watches?.length === 0 || (watches?.some(({ state }) => state === "starting") ?? false);
     }
     const peakMemoryMb = Math.round(capacity.peakMemoryMb());
     const percent = Math.round(100 * Math.max(peakMemoryMb / capacity.memoryMb, listMs / capacity.listMs));

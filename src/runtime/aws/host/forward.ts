@@ -1,5 +1,6 @@
 import * as z from "zod";
 import {
+  type Engine,
   Forwarder,
   type ForwarderOptions,
   isAlive,
@@ -10,11 +11,12 @@ import {
   writeRecord,
 } from "../../../engine/index.ts";
 import { guardAgainstMissingBus } from "../bus-guard.ts";
+import type { EventBus } from "../event-bus.ts";
 import { lambdaCapacity, reportCapacity } from "./capacity.ts";
 import { configFingerprint, type Host } from "./host.ts";
 
 /** Kept back from the invocation, for sending what is left and saving the cursors. */
-const WRAP_UP_MS = 20_000;
+export const WRAP_UP_MS = 20_000;
 
 /** A holder with less than this left gets a successor. Two of the minutely invocations fall within it. */
 const OVERLAP_MS = 150_000;
@@ -22,7 +24,7 @@ const OVERLAP_MS = 150_000;
 const LONGEST_INVOCATION_MS = 15 * 60_000;
 
 /** What is left of two minutes after a crash, once the lease has lapsed and the schedule has come round. */
-const LIST_MS = 40_000;
+export const LIST_MS = 40_000;
 
 /** Logged once changes are being published. */
 export const FORWARDING = "holding the lease and forwarding changes";
@@ -36,7 +38,7 @@ const tenureKey: RecordKey<z.infer<typeof tenureSchema>> = {
   schema: tenureSchema,
 };
 
-function deployment(settings: Settings): string {
+export function deploymentOf(settings: Settings): string {
   return [configFingerprint(settings), ...settings.handlers.map((one) => one.codeFingerprint)].join(" ");
 }
 
@@ -46,25 +48,44 @@ export interface ForwardResult {
   readonly outcome: "not-needed" | "stopped" | "replaced";
 }
 
-/** Rejects if the bus is missing, at the start or later. */
-export async function runForwarder(
-  { engine, events }: ForwardHost,
+/** A successor repeats all that the cursors have not passed, so they are kept fresh once one may come. */
+export function isEnding(now: number, endsAt: number | undefined, stop: AbortSignal): boolean {
+  return stop.aborted || (endsAt ?? Number.POSITIVE_INFINITY) - now < OVERLAP_MS;
+}
+
+/** For a bus that has been seen to exist. Rejects if it goes missing. */
+export async function runGuarded(
+  { engine, events }: { readonly engine: Engine; readonly events: Pick<EventBus, "assertExists"> },
   options: ForwarderOptions,
   stop: AbortSignal,
   onStart?: (forwarder: Forwarder) => void,
 ): Promise<"stopped" | "replaced"> {
-  await events.assertExists();
   const { store, bus, lost, confirm } = guardAgainstMissingBus(engine, events);
-  // A successor repeats all that the cursors have not passed, so they are kept fresh once one may come.
-  const isEnding = (): boolean =>
-    stop.aborted || (options.endsAt ?? Number.POSITIVE_INFINITY) - engine.clock.now() < OVERLAP_MS;
-  const confirmDelivery = (): Promise<boolean> => confirm(isEnding());
+  const confirmDelivery = (): Promise<boolean> => confirm(isEnding(engine.clock.now(), options.endsAt, stop));
   const forwarder = new Forwarder({ ...engine, store, bus }, { ...options, confirmDelivery });
   void forwarder.active.then(() => engine.log.info({}, FORWARDING));
   onStart?.(forwarder);
   const outcome = await forwarder.run(AbortSignal.any([stop, lost]));
   lost.throwIfAborted();
   return outcome;
+}
+
+/** Rejects if the bus is missing, at the start or later. */
+export async function runForwarder(
+  host: ForwardHost,
+  options: ForwarderOptions,
+  stop: AbortSignal,
+  onStart?: (forwarder: Forwarder) => void,
+): Promise<"stopped" | "replaced"> {
+  await host.events.assertExists();
+  return runGuarded(host, options, stop, onStart);
+}
+
+/** Why a live invocation that ends then needs a successor now, if it does. */
+export function reasonToRelieve(endsAt: number, now: number): string | undefined {
+  if (endsAt - now < OVERLAP_MS) return "the holder's time is nearly up";
+  if (endsAt - now > LONGEST_INVOCATION_MS) return "the holder's end is unknown, since a clock has stepped";
+  return undefined;
 }
 
 /** Why this invocation should become the forwarder, if it should. */
@@ -74,12 +95,11 @@ async function reasonToRun({ engine }: ForwardHost): Promise<string | undefined>
   if (lease === undefined || !isAlive(lease, now)) return "the lease is free";
   // A pod has no end, and is never relieved.
   if (lease.endsAt === undefined) return undefined;
-  if (lease.endsAt - now < OVERLAP_MS) return "the holder's time is nearly up";
-  if (lease.endsAt - now > LONGEST_INVOCATION_MS)
-    return "the holder's end is unknown, since a clock has stepped";
+  const reason = reasonToRelieve(lease.endsAt, now);
+  if (reason !== undefined) return reason;
   // A deploy does not stop an invocation, which would watch by the old config for up to 13 minutes.
   const tenure = await readRecord(engine.store, tenureKey);
-  const outdated = tenure?.endsAt === lease.endsAt && tenure.config !== deployment(engine.settings);
+  const outdated = tenure?.endsAt === lease.endsAt && tenure.config !== deploymentOf(engine.settings);
   return outdated ? "the holder has another config" : undefined;
 }
 
@@ -96,8 +116,9 @@ export async function forwardOnSchedule(
   const timeUp = new AbortController();
   const cancel = engine.clock.after(endsAt - engine.clock.now(), () => timeUp.abort());
   const noteTenure = (): Promise<void> =>
-    writeRecord(engine, tenureKey, { endsAt, config: deployment(engine.settings) }).catch((error: unknown) =>
-      engine.log.warn({ error }, "could not note this config; a deploy will wait for the next hand-over"),
+    writeRecord(engine, tenureKey, { endsAt, config: deploymentOf(engine.settings) }).catch(
+      (error: unknown) =>
+        engine.log.warn({ error }, "could not note this config; a deploy will wait for the next hand-over"),
     );
   let stopReporting: (() => void) | undefined;
   const onStart = (forwarder: Forwarder): void => {

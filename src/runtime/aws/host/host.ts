@@ -70,5 +70,10 @@ export function configFingerprint(settings: Settings): string {
     url: undefined,
     hooks: settings.admission.hooks.map(({ path, mode, rawOptions }) => [path, mode, rawOptions]),
   };
-  return fingerprint({ ...settings, handlers, admission });
+  // A kubeconfig's path is made absolute on the operator's machine, and means nothing to a function.
+  const fleet = settings.fleet && {
+    ...settings.fleet,
+    clusters: settings.fleet.clusters.map(({ kubeconfig: _path, ...entry }) => entry),
+  };
+  return fingerprint({ ...settings, handlers, admission, ...(fleet && { fleet }) });
 }

@@ -2,12 +2,17 @@ import type { BatchResponse, QueueRecord } from "../../../../events/invocations.
 import { outsideEventSchema } from "../../../../events/outside-event.ts";
 import type { OutsideEvent } from "../../../api/outside-events.ts";
 import { messageOf } from "../../../base/errors.ts";
-import { deliverOutsideEvents } from "../../../engine/index.ts";
+import { deliverOutsideEvents, type FleetEventDelivery } from "../../../engine/index.ts";
 import { countFailingMessages } from "./failing-messages.ts";
 import type { Host } from "./host.ts";
 
 /** Kept back from the invocation, for the last requests and the answer. */
 const ANSWER_MS = 10_000;
+
+type Deliver = (
+  events: readonly OutsideEvent[],
+  options: { readonly signal: AbortSignal },
+) => Promise<readonly (Omit<FleetEventDelivery, "cluster"> & { readonly cluster?: string })[]>;
 
 function eventIn({ body }: QueueRecord): OutsideEvent | undefined {
   try {
@@ -22,14 +27,15 @@ export async function consumeOutsideEvents(
   { engine, telemetry }: Pick<Host, "engine" | "telemetry">,
   records: readonly QueueRecord[],
   deadline: number,
+  deliver: Deliver = (events, options) => deliverOutsideEvents(engine, events, options),
 ): Promise<BatchResponse> {
   const { log, clock } = engine;
   const events = records.map(eventIn);
   const signal = AbortSignal.timeout(Math.max(deadline - ANSWER_MS - clock.now(), 0));
   const readable = events.filter((event) => event !== undefined);
-  const deliveries = await deliverOutsideEvents(engine, readable, { signal });
-  for (const { handler, events, requested, error } of deliveries) {
-    const fields = { handler, events: events.length, requested: requested.length };
+  const deliveries = await deliver(readable, { signal });
+  for (const { cluster, owed, handler, events, requested, error } of deliveries) {
+    const fields = { cluster, owed, handler, events: events.length, requested: requested.length };
     if (error === undefined) log.info(fields, "delivered outside events");
     else
       log.warn(

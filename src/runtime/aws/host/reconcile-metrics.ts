@@ -1,6 +1,7 @@
 import { describeObject } from "../../../../events/request.ts";
 import type { Handler } from "../../../api/index.ts";
 import { type Observer, traitsOf } from "../../../engine/index.ts";
+import { UNHEALTHY_CLUSTERS_METRIC } from "../fleet/names.ts";
 import {
   ADMISSION_METRICS,
   BROKEN_RULES_METRIC,
@@ -21,6 +22,7 @@ const TAKEN_NAMES: ReadonlySet<string> = new Set([
   FAILING_MESSAGES_METRIC,
   FORWARDER_CAPACITY_METRIC,
   RESYNC_HEARTBEAT_METRIC,
+  UNHEALTHY_CLUSTERS_METRIC,
   METRIC_DIMENSION,
 ]);
 

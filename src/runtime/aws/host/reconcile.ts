@@ -16,7 +16,13 @@ export interface ShardHost extends Host {
   reconcile(records: readonly QueueRecord[], deadline: number): Promise<BatchResponse>;
 }
 
-export function createShardHost(deployment: Deployment): ShardHost {
+/** Given the host with this instance's share of the rate limit and its metrics. */
+type WorkerFor = (host: Host, shard: string) => Pick<Worker, "handleBatch">;
+
+export function createShardHost(
+  deployment: Deployment,
+  workerFor: WorkerFor = ({ engine }, shard) => new Worker(engine, shard),
+): ShardHost {
   const sqs = createSqsClient({});
   const queue = new SqsQueue(sqs, variable(ENV.queueUrl));
   const deadLetters = new SqsQueue(sqs, variable(ENV.deadLettersUrl));
@@ -26,10 +32,8 @@ export function createShardHost(deployment: Deployment): ShardHost {
   const observer = { ...host.engine.observer, ...reconcileMetrics(host.telemetry, definitions) };
   const shard = variable(ENV.shard);
   const requestsPerSecond = requestsPerSecondOf(host.config, shard);
-  const worker = new Worker(
-    { ...host.engine, settings: { ...settings, requestsPerSecond }, observer },
-    shard,
-  );
+  const engine = { ...host.engine, settings: { ...settings, requestsPerSecond }, observer };
+  const worker = workerFor({ ...host, engine }, shard);
   return {
     ...host,
     async reconcile(records, deadline) {

@@ -13,15 +13,15 @@ import { createHost, type Deployment, type Host } from "./host.ts";
 import { brokenRuleCounter } from "./rules.ts";
 
 /** Before the invocation ends: when no new page is begun, when a run is given up, and when counting stops. */
-const LAST_PAGE_MS = 20_000;
-const GIVE_UP_MS = 10_000;
-const LAST_COUNT_MS = 3000;
+export const LAST_PAGE_MS = 20_000;
+export const GIVE_UP_MS = 10_000;
+export const LAST_COUNT_MS = 3000;
 
 /** A lease is free for a moment whenever one pod hands over to another. */
 const HAND_OVER_MS = 15_000;
 
 type Troubles = Pick<ResyncReport, "failing" | "overBudget">;
-type Reporter = Pick<ResyncHost, "engine" | "telemetry" | "countBrokenRules">;
+export type Reporter = Pick<ResyncHost, "engine" | "telemetry" | "countBrokenRules">;
 
 export interface ResyncHost extends Host {
   /** Absent if no alarm would read the count. */
@@ -45,12 +45,12 @@ export function createResyncHost(deployment: Deployment): ResyncHost {
   };
 }
 
-async function reportRules({ telemetry, countBrokenRules }: Reporter): Promise<void> {
+export async function reportRules({ telemetry, countBrokenRules }: Reporter): Promise<void> {
   const broken = await countBrokenRules?.();
   if (broken !== undefined) telemetry.count(BROKEN_RULES_METRIC, broken);
 }
 
-async function reportForwarder({ engine, telemetry }: Reporter): Promise<void> {
+export async function readForwarder(engine: Engine): Promise<{ live: boolean; stalled: number }> {
   // No forwarder can hold a lease that cannot be read.
   const lease = await readLease(engine.store).catch((error: unknown) => {
     engine.log.warn({ error: messageOf(error) }, "could not read the forwarder's lease");
@@ -59,8 +59,13 @@ async function reportForwarder({ engine, telemetry }: Reporter): Promise<void> {
   const live = lease !== undefined && isAlive(lease, engine.clock.now() - HAND_OVER_MS);
   const stalled = live ? lease.report.watches.filter(({ state }) => state === "stalled") : [];
   for (const watch of stalled) engine.log.warn({ ...watch }, "a watch is stalled");
+  return { live, stalled: stalled.length };
+}
+
+async function reportForwarder({ engine, telemetry }: Reporter): Promise<void> {
+  const { live, stalled } = await readForwarder(engine);
   telemetry.count(HEALTH_METRICS.forwarderSilent, Number(!live));
-  telemetry.count(HEALTH_METRICS.stalledWatches, stalled.length);
+  telemetry.count(HEALTH_METRICS.stalledWatches, stalled);
   // At once, in case the run is cut short.
   telemetry.flush();
 }
