@@ -11,9 +11,9 @@ import { BUILT_IN_HANDLERS, builtInModule } from "../dist/src/handlers/index.js"
 const DIST = resolve("dist");
 const CLI = join(DIST, "src", "cli");
 
-/** These have native parts, or are large and few commands need them. Each must have a CommonJS build. */
+/** These have native parts, are optional, or are large and few commands need them. Each must have a CommonJS build. */
 const LEFT_OUT =
-  /^(@aws-lambda-powertools|@aws-sdk|@peculiar|@smithy|@opentelemetry(?!\/api$)|esbuild|lmdb|pg|socks|tar|undici)(\/|$)/;
+  /^(@aws-lambda-powertools|@aws-sdk|@peculiar|@smithy|@opentelemetry|esbuild|lmdb|pg|socks|tar|undici)(\/|$)/;
 
 const text = JSON.stringify;
 const urlOf = (path) => `new URL(${text(relative(CLI, path).replaceAll(sep, "/"))}, __base).href`;
@@ -35,8 +35,10 @@ const start = `
 const leftOut = {
   name: "left-out",
   setup(bundler) {
-    bundler.onResolve({ filter: /^[^./]/ }, ({ path, kind }) => {
-      if (!isBuiltin(path) && !LEFT_OUT.test(path)) return undefined;
+    bundler.onResolve({ filter: /^[^./]/ }, ({ path, kind, importer, namespace }) => {
+      // What a library in the script depends on may be out of our reach once installed.
+      const isLeftOut = (importer.startsWith(DIST) || namespace === "required") && LEFT_OUT.test(path);
+      if (!isBuiltin(path) && !isLeftOut) return undefined;
       return kind === "require-call" ? { external: true } : { path, namespace: "required" };
     });
     bundler.onLoad({ filter: /^/, namespace: "required" }, ({ path }) => ({

@@ -21,8 +21,9 @@ it("has bytecode that this Node accepts, and loads no package for --help", () =>
   expect(JSON.parse(stderr)).toEqual({ rejected: false, packages: [] });
 });
 
-it("requires only what is installed with shardloop, and carries the licences of the rest", () => {
-  const { dependencies } = createRequire(import.meta.url)("../../package.json");
+it("requires only what shardloop depends on, and carries the licences of the rest", () => {
+  const manifest = createRequire(import.meta.url)("../../package.json");
+  const dependencies = { ...manifest.dependencies, ...manifest.peerDependencies };
   const code = readFileSync(built("cli/bundle.js"), "utf8");
   const required = code.match(/(?<=^\/\/ required:)(@[^/\n]+\/)?[^/\n]+/gm)!;
   expect(required).toContain("lmdb");
