@@ -1,6 +1,7 @@
 import { scaled } from "../quota-cluster.ts";
 import { withServers } from "../replicas/rig.ts";
 import { median, withPlane } from "../support.ts";
+import { raceOnAws } from "./on-aws.ts";
 import { describeRace, race } from "./race.ts";
 import { withAdmission } from "./rig.ts";
 import { CLIENTS, emptyHookRate, enforcedRate, type Rate, timesUntilRoom, upstreamRate } from "./speed.ts";
@@ -21,6 +22,7 @@ export const enforceBenchmarks: Record<string, () => Promise<string>> = {
         describeRace("three replicas", await race(plane, RUNS), 48),
       ),
     ),
+  "enforce-race-aws": () => raceOnAws(scaled(3)),
   async "enforce-rate"() {
     const theirs = await withPlane({}, upstreamRate);
     const empty = await withPlane({}, emptyHookRate);

@@ -4,7 +4,7 @@ import { ConfigMap } from "../api/kinds.ts";
 import { sleep, systemClock } from "../base/clock.ts";
 import { ShardloopError } from "../base/errors.ts";
 import { isRecord } from "../base/json.ts";
-import { type AdmissionEngine, Reviewer, webhookEntries } from "../engine/index.ts";
+import { type AdmissionEngine, Reviewer, type Settings, webhookEntries } from "../engine/index.ts";
 import type { Cluster } from "../kube/cluster.ts";
 import { hasStatus } from "../kube/errors.ts";
 import { encodeBundle } from "../webhook/ca-bundle.ts";
@@ -83,27 +83,46 @@ class Probe {
   }
 }
 
+/** For 127.0.0.1. The API server is told to trust it. */
+export function localCertificate(): Promise<KeyPair> {
+  certificate ??= makeCertificate([HOST]);
+  return certificate;
+}
+
 /** Serves the engine's hooks on loopback, to a throwaway control plane. It resolves once they are in force. */
 export async function serveLocalHooks(
   engine: AdmissionEngine,
   options: LocalHooksOptions,
 ): Promise<LocalHooks> {
-  const { name, admin, matchConditions = [] } = options;
-  certificate ??= makeCertificate([HOST]);
-  const pair = await certificate;
   const reviewer = new Reviewer(engine);
-  const probe = new Probe();
   const listener = await listen({
     host: HOST,
     port: 0,
-    certificate: pair,
+    certificate: await localCertificate(),
     log: engine.log,
-    route: (path) => (path === "/probe" ? probe.respond : (call) => reviewer.answer({ ...call, path })),
+    route: (path) => (call) => reviewer.answer({ ...call, path }),
   });
-  const clientConfig = (path: string): object => ({
-    url: listener.url + path,
-    caBundle: encodeBundle([pair.cert]),
-  });
+  const stop = (): Promise<void> => listener.close().finally(() => reviewer.stop());
+  try {
+    reviewer.start();
+    const hooks = await callHooksAt(listener.url, engine.settings, options);
+    return { close: () => hooks.close().finally(stop) };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+/** Points the control plane at whatever serves the hooks there with `localCertificate`, and waits until it follows. */
+export async function callHooksAt(
+  url: string,
+  settings: Settings,
+  { name, admin, matchConditions = [] }: LocalHooksOptions,
+): Promise<LocalHooks> {
+  const pair = await localCertificate();
+  const probe = new Probe();
+  const listener = await listen({ host: HOST, port: 0, certificate: pair, route: () => probe.respond });
+  const clientConfig = (to: string): object => ({ url: to, caBundle: encodeBundle([pair.cert]) });
   const unlessGone = (error: unknown): void => {
     if (!hasStatus(error, 404)) throw error;
   };
@@ -116,25 +135,23 @@ export async function serveLocalHooks(
       await probe.until(admin, 0);
     } finally {
       await listener.close();
-      await reviewer.stop();
     }
   }
 
   try {
-    reviewer.start();
     for (const [hookType, type] of Object.entries(CONFIGURATIONS)) {
-      const webhooks = webhookEntries(engine.settings)
+      const webhooks = webhookEntries(settings)
         .filter(({ hook }) => hook.type === hookType)
         .map(({ hook, webhook }) => ({
           ...webhook,
           matchConditions: [...matchConditions, ...(webhook.matchConditions ?? [])],
-          clientConfig: clientConfig(hook.path),
+          clientConfig: clientConfig(url + hook.path),
         }));
       const manifest = {
         apiVersion: `${type.group}/${type.version}`,
         kind: type.kind,
         metadata: { name },
-        webhooks: [...webhooks, { ...probe.webhook, clientConfig: clientConfig("/probe") }],
+        webhooks: [...webhooks, { ...probe.webhook, clientConfig: clientConfig(`${listener.url}/probe`) }],
       };
       await admin.patch(type, { name }, manifest, { type: "apply", force: true, fieldManager: "shardloop" });
     }

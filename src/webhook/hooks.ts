@@ -8,8 +8,8 @@ export const SERVICE_PORT = 443;
 export interface WebhookAddress {
   /** Of both webhook configurations. */
   readonly name: string;
-  /** Used unless the config has `admission.url`. */
-  readonly service: { readonly namespace: string; readonly name: string };
+  /** Used unless the config has `admission.url`. A stack on AWS has none. */
+  readonly service?: { readonly namespace: string; readonly name: string };
   /** False if something else fills in the `caBundle`, or none is needed. */
   readonly keepCaBundle: boolean;
 }
@@ -37,6 +37,7 @@ export function clientConfigFor(
   path: string,
 ): StoredWebhook["clientConfig"] {
   if (admission?.url !== undefined) return { url: admission.url + path };
+  if (service === undefined) throw new TypeError("Admission has neither a URL nor a Service.");
   return { service: { ...service, port: SERVICE_PORT, path } };
 }
 

@@ -22,7 +22,21 @@ import { checkGrants } from "./permissions.ts";
 
 type Finding = Omit<Check, "name">;
 
-const APPLY = 'Apply the output of "shardloop manifests".';
+/** Those that depend on what serves admission. */
+export interface Remedies {
+  readonly apply: string;
+  readonly reach: string;
+  readonly renew: string;
+}
+
+const FOR_RUN: Remedies = {
+  apply: 'Apply the output of "shardloop manifests".',
+  reach:
+    'Check that "shardloop run --admission-addr" is ready, and that no firewall or NetworkPolicy is in the way.',
+  renew:
+    "The replicas' log says why they cannot renew it or keep the caBundle. If you supply the files, replace them.",
+};
+
 const OURS = "app.kubernetes.io/name=shardloop";
 
 function unlessForbidden(error: unknown): undefined {
@@ -59,7 +73,7 @@ function isAsWanted(stored: StoredWebhook | undefined, wanted: StoredWebhook): b
   return isDeepStrictEqual({ ...stored, clientConfig }, wanted);
 }
 
-function compare(stored: StoredConfiguration, wanted: readonly StoredWebhook[]): Finding {
+function compare(stored: StoredConfiguration, wanted: readonly StoredWebhook[], remedy: string): Finding {
   const { kind, metadata, webhooks = [] } = stored;
   const named = (some: readonly StoredWebhook[], { name }: StoredWebhook): StoredWebhook | undefined =>
     some.find((one) => one.name === name);
@@ -70,7 +84,7 @@ function compare(stored: StoredConfiguration, wanted: readonly StoredWebhook[]):
     return {
       status,
       detail: `${kind} ${metadata.name} still calls ${names(extra)}, which the config lacks`,
-      remedy: APPLY,
+      remedy,
     };
   }
   const differing = wanted.filter((one) => !isAsWanted(named(webhooks, one), one));
@@ -79,7 +93,7 @@ function compare(stored: StoredConfiguration, wanted: readonly StoredWebhook[]):
   return {
     status: "warning",
     detail: `${kind} ${metadata.name} differs from the config in ${names(differing)}`,
-    remedy: APPLY,
+    remedy,
   };
 }
 
@@ -87,13 +101,13 @@ function checkCertificate(
   { chain, isPublic }: Served,
   webhooks: readonly StoredWebhook[],
   now: number,
+  remedy: string,
 ): Finding {
   const [leaf] = chain;
   const stale = (detail: string, status: Finding["status"] = "failed"): Finding => ({
     status,
     detail,
-    remedy:
-      "The replicas' log says why they cannot renew it or keep the caBundle. If you supply the files, replace them.",
+    remedy,
   });
   if (leaf === undefined) return stale("It shows no certificate");
   const expires = new Date(expiryOf(leaf)).toISOString();
@@ -123,6 +137,7 @@ async function checkEndpoint(
   cluster: Cluster,
   endpoint: string,
   webhooks: readonly StoredWebhook[],
+  { reach, renew }: Remedies,
 ): Promise<Finding> {
   const service = webhooks[0]?.clientConfig.service;
   let served: Served | undefined;
@@ -133,12 +148,10 @@ async function checkEndpoint(
     return {
       status: "failed",
       detail: `${service ? "The API server" : "This machine"} cannot reach ${endpoint}: ${messageOf(error)}`,
-      remedy:
-        'Check that "shardloop run --admission-addr" is ready, and that no firewall or NetworkPolicy is in the way. ' +
-        `Until then, matching requests ${refuses ? "are refused" : "pass without a review"}.`,
+      remedy: `${reach} Until then, matching requests ${refuses ? "are refused" : "pass without a review"}.`,
     };
   }
-  if (served !== undefined) return checkCertificate(served, webhooks, Date.now());
+  if (served !== undefined) return checkCertificate(served, webhooks, Date.now(), renew);
   return {
     status: "warning",
     detail: `Not tried: this user may not get services/proxy for ${endpoint}, and shardloop does not need to`,
@@ -151,6 +164,7 @@ export async function checkAdmission(
   settings: Settings,
   address: WebhookAddress,
   cluster: Cluster,
+  remedies: Remedies = FOR_RUN,
 ): Promise<Check[]> {
   if (isWholeFleet(settings)) return [];
   const wanted = webhookConfigurations(settings, address);
@@ -171,11 +185,11 @@ export async function checkAdmission(
       ];
     if (stored === undefined) {
       const detail = `${type.kind} ${address.name} does not exist, so its hooks are not called`;
-      return [{ status: "warning", detail, remedy: APPLY }];
+      return [{ status: "warning", detail, remedy: remedies.apply }];
     }
     for (const one of stored.webhooks ?? [])
       endpoints.set(endpointOf(one), [...(endpoints.get(endpointOf(one)) ?? []), one]);
-    return [compare(stored, hooks)];
+    return [compare(stored, hooks, remedies.apply)];
   }
 
   const checks: Check[] = [];
@@ -192,6 +206,6 @@ export async function checkAdmission(
     );
   }
   for (const [endpoint, webhooks] of endpoints)
-    await run("admission endpoint", () => checkEndpoint(cluster, endpoint, webhooks));
+    await run("admission endpoint", () => checkEndpoint(cluster, endpoint, webhooks, remedies));
   return checks;
 }

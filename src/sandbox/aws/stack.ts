@@ -108,6 +108,8 @@ export async function deployLocally({
 export class LocalStack {
   readonly template: EmulatedTemplate;
   readonly functions: readonly LocalFunction[];
+  /** By the function's name: where `serveFunctionUrl` serves it. */
+  readonly urls = new Map<string, string>();
   readonly #moto: Moto;
   readonly #mappings: readonly MappingProperties[];
   readonly #stopAnswering: () => void;
@@ -168,7 +170,7 @@ export class LocalStack {
     return this.functions.find(({ spec }) => spec.name === name);
   }
 
-  /** Invoke, ListEventSourceMappings and GetAccountSettings, which `shardloop doctor` calls. */
+  /** Invoke, ListEventSourceMappings, GetFunctionUrlConfig and GetAccountSettings, which `shardloop doctor` calls. */
   async #answerAsLambda({ operation, input }: AwsCall): Promise<AwsReply> {
     if (operation.includes("/account-settings")) {
       const AccountLimit = { ConcurrentExecutions: 1000, UnreservedConcurrentExecutions: 1000 };
@@ -185,6 +187,8 @@ export class LocalStack {
         }));
       return { status: 200, body: { EventSourceMappings } };
     }
+    const url = this.urls.get(/^GET .*functions\/([^/]+)\/url/.exec(operation)?.[1] ?? "");
+    if (url !== undefined) return { status: 200, body: { FunctionUrl: `${url}/`, AuthType: "NONE" } };
     const target = this.#find(/functions\/([^/]+)\/invocations/.exec(operation)?.[1]);
     if (target === undefined) return awsFailure(404, "ResourceNotFoundException", "Function not found");
     const { result, error } = await target.invoke(input);

@@ -3,8 +3,11 @@ import { join } from "node:path";
 import { CreateSecretCommand, SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
 import { packageStack } from "../../../infra/package.ts";
 import { ShardloopError } from "../../base/errors.ts";
+import { toSettings } from "../../config/settings.ts";
 import type { Logger } from "../../engine/index.ts";
+import { connectKubeconfig } from "../../kube/auth/kubeconfig.ts";
 import { FORWARDING, openAws, stackNames } from "../../runtime/aws/index.ts";
+import { serveFunctionHooks } from "../aws/admission.ts";
 import type { LocalFunction } from "../aws/lambda.ts";
 import { MOTO_REGION, type Moto, startMoto } from "../aws/moto.ts";
 import { deployLocally } from "../aws/stack.ts";
@@ -13,6 +16,7 @@ import type { Runner } from "./runner.ts";
 const TARGET = { stage: "tour", region: MOTO_REGION };
 const SECRET = "shardloop/sandbox/kubeconfig";
 const SCHEDULE_MS = 60_000;
+const ADMISSION_INSTANCES = 2;
 
 async function storeKubeconfig(moto: Moto, path: string): Promise<void> {
   const client = new SecretsManagerClient(moto.options);
@@ -31,7 +35,8 @@ function relayLogs(local: LocalFunction, log: Logger): void {
 /** The packaged stack, with moto for AWS and a local process for each instance of a function. */
 export const awsRunner: Runner = {
   description: "as Lambda bundles behind an emulated EventBridge, SQS and DynamoDB",
-  config: { aws: { ...TARGET, kubeconfigSecret: SECRET } },
+  servesAdmission: true,
+  config: { aws: { ...TARGET, kubeconfigSecret: SECRET, allowPublicSideEffects: true } },
   async start({ directory, kubeconfig, loaded, log, signal, defer, until }) {
     const packaging = packageStack({ config: loaded.path, outDir: join(directory, "stack"), signal });
     // It is awaited below, once there is something to clean moto up.
@@ -69,6 +74,15 @@ export const awsRunner: Runner = {
         depths.every(({ backlog }) => backlog === 0)
       );
     });
+    const settings = toSettings(loaded.config, loaded.definitions);
+    if (settings.admission !== undefined) {
+      const admin = await connectKubeconfig({ kubeconfig });
+      defer(() => admin.close());
+      const options = { settings, name: names.stack, admin, instances: ADMISSION_INSTANCES };
+      const hooks = await serveFunctionHooks(stack.function(names.admission), options);
+      defer(() => hooks.close());
+      stack.urls.set(names.admission, hooks.url);
+    }
     return { flags: ["--aws"], env: moto.env };
   },
 };

@@ -7,7 +7,7 @@ import { keyActionsFor, type Need, needsOf } from "./needs.ts";
 interface Attempt extends Need {
   /** A role's logical ID, or a service's principal. */
   readonly caller: string;
-  readonly context?: Record<string, string>;
+  readonly context?: Record<string, string | string[]>;
 }
 
 /** What the stack cannot write, such as a key's policy or a foreign role's trust, is taken to defer to the caller's account. */
@@ -68,7 +68,9 @@ function* attemptsOfRoles(template: EmulatedTemplate, calls: readonly AwsCall[])
   for (const call of calls.filter(({ caller }) => roles.has(caller))) {
     const { caller, service, region } = call;
     for (const need of needsOf(call)) {
-      yield { caller, ...need };
+      const { Key, Item, ExpressionAttributeValues: values } = (call.input ?? {}) as any;
+      const partition = service === "dynamodb" && ((Key ?? Item)?.pk ?? values?.[":partition"])?.S;
+      yield { caller, ...need, ...(partition && { context: { "dynamodb:LeadingKeys": [partition] } }) };
       const key = keys.get(need.resource);
       if (key === undefined) continue;
       const context = { "kms:ViaService": `${service}.${region}.amazonaws.com` };
