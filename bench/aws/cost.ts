@@ -273,6 +273,19 @@ export function podCost(measured: Measurements): string {
   return `A million pods that end: $${sum(charges)} (${parts.filter((part) => !part.endsWith(" 0.00")).join("; ")})`;
 }
 
+/** In dollars, for a million. A function URL has no price of its own. */
+export function reviewCost({ config: { aws } }: Measurements["installation"], sample: Sample): string {
+  const { billedMs = 0, readUnits = 0, writeUnits = 0, logBytes = 0 } = sample;
+  const perLogByte = PRICE.logByte + (PRICE.storedLogByte * aws.logRetentionDays) / MONTH_DAYS;
+  const each =
+    PRICE.invocation +
+    ((Math.ceil(billedMs) / 1000) * PRICE.gbSecond * aws.memoryMb) / 1024 +
+    readUnits * PRICE.readUnit +
+    writeUnits * PRICE.writeUnit +
+    (logBytes + PLATFORM_LOG_BYTES) * perLogByte;
+  return (each * 1e6).toFixed(2);
+}
+
 export function costTable(measured: Measurements): string {
   const row = (
     title: string,

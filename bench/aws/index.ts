@@ -1,3 +1,4 @@
+import { admissionCost } from "./admission.ts";
 import { measureBundles } from "./bundles.ts";
 import { costTable, podCost } from "./cost.ts";
 import { type Measurements, measureFunctions } from "./functions.ts";
@@ -68,6 +69,7 @@ export const awsBenchmarks: Record<string, () => Promise<string>> = {
   "aws-bundles": measureBundles,
   "aws-hand-over": () => withRig(measureHandOver),
   "aws-list": () => withRig(measureRelists),
+  "aws-admission": admissionCost,
   async "aws-cost"() {
     const measured = await withRig(measureFunctions);
     return [invocationTable, details, costTable, podCost].map((part) => part(measured)).join("\n\n");

@@ -42,12 +42,12 @@ export interface Rig {
 }
 
 /** The packaged stack under Node 24 and a real API server, with a delay on every call. */
-export async function withRig<T>(work: (rig: Rig) => Promise<T>): Promise<T> {
+export async function withRig<T>(work: (rig: Rig) => Promise<T>, keys: object = CONFIG): Promise<T> {
   const moto = await startMoto();
   const eks = await startEksStandIn(moto);
   try {
     const config = join(moto.directory, "shardloop.yaml");
-    await writeFile(config, JSON.stringify(CONFIG));
+    await writeFile(config, JSON.stringify(keys));
     const installation = await loadInstallation(config);
     const { templatePath } = await packageStack({ config, outDir: join(moto.directory, "package") });
     const stack = await deployLocally({ moto, templatePath });
