@@ -18,7 +18,6 @@ export interface UrlResponse {
   readonly body: string;
 }
 
-export const admissionEventSchema = z.discriminatedUnion("action", [
-  urlEventSchema,
-  z.object({ action: z.literal("doctor") }),
-]);
+const doctorSchema = z.object({ action: z.literal("doctor"), cluster: z.string().min(1).optional() });
+
+export const admissionEventSchema = z.discriminatedUnion("action", [urlEventSchema, doctorSchema]);

@@ -1,7 +1,14 @@
 import type { Labels, Manifest } from "../../src/kube/objects.ts";
-import { DRAIN_MS, requireCallable, runWebhookAddress } from "../../src/runtime/webhook-address.ts";
+import {
+  DRAIN_MS,
+  isFunctionUrl,
+  requireCallable,
+  runWebhookAddress,
+  stackWebhookAddress,
+} from "../../src/runtime/webhook-address.ts";
 import { isWholeFleet, SERVICE_PORT, webhookConfigurations } from "../../src/webhook/hooks.ts";
 import type { Installation } from "../installation.ts";
+import { requireOptIn } from "../template/admission.ts";
 import { METRICS_PORT } from "./pod.ts";
 import type { Account } from "./rbac.ts";
 
@@ -62,20 +69,48 @@ export function servingFor({ config, settings }: Installation, matchLabels: Labe
   };
 }
 
-/** The webhook configurations of `run`, if it is in these manifests or the config says where it is. */
+/** Who serves the hooks. A stack does if it is said to, or if `admission.url` is a function's. */
+export type HookServer = "run" | "stack" | undefined;
+
+/** The webhook configurations, if `run` is in these manifests or it is known where admission is. */
 export function hookManifests(
-  { config, settings }: Installation,
-  hasRun: boolean,
+  installation: Installation,
+  server: HookServer,
   warn?: (message: string) => void,
 ): Manifest[] {
+  const { config, names, settings } = installation;
   if (settings.admission === undefined) return [];
   if (isWholeFleet(settings)) {
     warn?.("No webhook configuration is printed, since each cluster of a fleet has its own.");
     return [];
   }
+  const { url } = settings.admission;
+  if (server === "stack") {
+    requireOptIn(installation);
+    return webhookConfigurations(settings, stackWebhookAddress(names));
+  }
+  if (server === undefined && url === undefined) {
+    warn?.(
+      "No webhook configuration is printed, so no hook will be called. Add --run, or set admission.url. For a stack, deploy it and add --aws.",
+    );
+    return [];
+  }
   if (settings.fleet !== undefined) requireCallable({ config, settings }, false);
-  if (hasRun || settings.admission.url !== undefined)
-    return webhookConfigurations(settings, runWebhookAddress(config));
-  warn?.("No webhook configuration is printed, so no hook will be called. Add --run, or set admission.url.");
-  return [];
+  return webhookConfigurations(settings, runWebhookAddress(config));
+}
+
+export function hookServer({ settings }: Installation, hasRun: boolean, isStack: boolean): HookServer {
+  if (hasRun) return "run";
+  const url = settings.admission?.url;
+  return isStack || (url !== undefined && isFunctionUrl(url)) ? "stack" : undefined;
+}
+
+/** With the URL of the deployed function, unless the config has one or no hooks. */
+export async function withDeployedUrl(installation: Installation): Promise<Installation> {
+  const { names, settings, stage, region } = installation;
+  const { admission } = settings;
+  if (admission === undefined || admission.url !== undefined) return installation;
+  const { findAdmissionUrl } = await import("../../src/runtime/aws/admission-url.ts");
+  const { url } = await findAdmissionUrl(names, { stage, region });
+  return { ...installation, settings: { ...settings, admission: { ...admission, url } } };
 }

@@ -5,7 +5,7 @@ import { OWN_NAMESPACE } from "../../src/config/forwarder.ts";
 import { type ClusterEntry, modesOf, settingsFor } from "../../src/engine/index.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
 import { forwarderAccount, type Installation } from "../installation.ts";
-import { hookManifests } from "./admission.ts";
+import { hookManifests, hookServer, withDeployedUrl } from "./admission.ts";
 import { forwarderManifests } from "./forwarder.ts";
 import { instanceLabels } from "./pod.ts";
 import { type Account, accountRbacManifests, caBundleRbacManifests, rbacManifests } from "./rbac.ts";
@@ -18,6 +18,8 @@ export interface ManifestOptions {
   readonly quotaCrd?: boolean;
   /** For `shardloop run` in the cluster, in place of a stack on AWS. */
   readonly run?: RunOptions;
+  /** The stack serves the hooks. Unless the config has its URL, that is asked of AWS. */
+  readonly aws?: boolean;
   /** The cluster of a fleet that these are for. With `run`, the fleet's `inCluster` entry stands in its place. */
   readonly cluster?: ClusterEntry;
   /** What the image is built from. Default: the working directory. */
@@ -47,10 +49,11 @@ function asSeenIn(installation: Installation, { cluster, run }: ManifestOptions)
 function ownedManifests(
   installation: Installation,
   there: Installation | undefined,
-  { serviceAccounts = [], projectDirectory = process.cwd(), run, warn }: ManifestOptions,
+  { serviceAccounts = [], projectDirectory = process.cwd(), run, aws = false, warn }: ManifestOptions,
 ): Manifest[] {
+  const server = hookServer(installation, run !== undefined, aws);
   // Last, so that no hook is asked about the objects that serve it.
-  const hooks = there ? hookManifests(there, run !== undefined, warn) : [];
+  const hooks = there ? hookManifests(there, server, warn) : [];
   if (run !== undefined) {
     const accounts = [runAccount(installation), ...serviceAccounts];
     return [
@@ -64,7 +67,10 @@ function ownedManifests(
   return [
     ...rbacManifests(there ?? installation, { reconcile: serviceAccounts, read }),
     ...(inCluster ? forwarderManifests(installation, projectDirectory) : []),
-    ...caBundleRbacManifests(there ?? installation, hooks.length > 0 ? serviceAccounts : []),
+    ...caBundleRbacManifests(
+      there ?? installation,
+      hooks.length > 0 && server !== "stack" ? serviceAccounts : [],
+    ),
     ...hooks,
   ];
 }
@@ -75,7 +81,7 @@ export async function clusterManifests(
   options: ManifestOptions = {},
 ): Promise<Manifest[]> {
   const { quotaCrd = false, warn } = options;
-  const there = asSeenIn(installation, options);
+  const there = asSeenIn(options.aws ? await withDeployedUrl(installation) : installation, options);
   const owned = ownedManifests(installation, there, options);
   const usesOwnNamespace = owned.some(
     ({ kind, metadata }) => kind === "Deployment" && metadata.namespace === OWN_NAMESPACE,

@@ -57,3 +57,20 @@ it("serves side effects in public only when told to, and lets them reserve only 
   expect(await writablePartitions(allowed)).toEqual(["admission", "reservations/cluster-quota"]);
   expect(await writablePartitions({ ...allowed, mode: "observe" })).toEqual(["admission"]);
 });
+
+it("prints a stack's webhook configurations for a function's URL, with a path for each cluster of a fleet", async () => {
+  const url = "https://abc123.lambda-url.eu-west-1.on.aws";
+  const cluster = { name: "eu", eks: { name: "main", region: "eu-west-1" } };
+  const admission = { url: `${url}/` };
+  const one = await clusterManifests(await install({ ...policyOnly, admission }));
+  const fleet = await clusterManifests(await install({ ...policyOnly, admission, clusters: [cluster] }), {
+    cluster,
+  });
+
+  const hooks = [one, fleet].map((all): any => all.at(-1));
+  expect(hooks.map(({ metadata, webhooks }) => [metadata.name, webhooks[0].clientConfig])).toEqual([
+    ["shardloop-prod-dev", { url: `${url}/validate/approvals` }],
+    ["shardloop-prod-dev", { url: `${url}/clusters/eu/validate/approvals` }],
+  ]);
+  await expect(clusterManifests(await install({ ...enforcing, admission }))).rejects.toThrow("public URL");
+});

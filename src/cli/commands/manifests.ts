@@ -12,6 +12,7 @@ interface Flags {
   readonly serviceAccount?: readonly Account[];
   readonly quotaCrd?: boolean;
   readonly run?: boolean;
+  readonly aws?: boolean;
   readonly image?: string;
   readonly store?: string;
 }
@@ -84,14 +85,16 @@ export function register(program: Command): void {
     .summary("print the RBAC, or all that `run` needs in a cluster")
     .description(
       "Print what the cluster needs: RBAC for exactly what the enabled handlers declare, read-only for those " +
-        "that observe, the CRDs of your own kinds, the webhook configurations of admission hooks, and the forwarder's Deployment if forwarder.runIn is cluster. It contacts nothing.",
+        "that observe, the CRDs of your own kinds, the webhook configurations of admission hooks, and the forwarder's Deployment if forwarder.runIn is cluster. Without --aws it contacts nothing.",
     )
     .addOption(
       new Option("--run", "print a Deployment of `shardloop run`, and all that it needs").conflicts([
         "stage",
         "region",
+        "aws",
       ]),
     )
+    .option("--aws", "point the webhook configurations at the deployed stack's admission function")
     .option("--image <image>", "with --run: the image that you built from the Dockerfile", nonEmpty)
     .addOption(
       storeOption(
@@ -132,6 +135,7 @@ export function register(program: Command): void {
         serviceAccounts: serviceAccount,
         quotaCrd,
         run,
+        aws: flags.aws,
         warn,
         cluster: await entryFor(installation.settings, flags.cluster, run !== undefined),
       });

@@ -21,10 +21,10 @@ export function awsRuntime({ stage, region }: Partial<StackTarget>, { config, se
         "On AWS the stack's functions run the engine. Deploy the stack.",
       );
     },
-    check: () =>
+    check: (connect) =>
       attempt("aws", async () => {
         const { checkAws } = await import("./doctor/doctor.ts");
-        return checkAws(settings, target, config.forwarder.runIn);
+        return checkAws(settings, target, config.forwarder.runIn, connect);
       }),
     findBreak: async (shard) => (await import("./doctor/find-break.ts")).findBreak(settings, target, shard),
     // Every read is paid for.

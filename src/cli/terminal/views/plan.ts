@@ -7,6 +7,7 @@ import { bold, count, cyan, dim, green, indent, red, section, type Text, yellow 
 import { table } from "../table.ts";
 
 const MAX_VALUE_LENGTH = 160;
+const MAX_MUTATIONS = 20;
 
 const VERB_MARKS = {
   create: green("+"),
@@ -73,6 +74,26 @@ function noteLines(note: PlannedNote): Text[] {
   return [[NOTE_MARKS[type], " ", describeObject(object), source(note)], ...indent([reason], 4)];
 }
 
+/** A hook may patch every Pod of a cluster, so past a screenful those that it patches alike share an entry. */
+function mutationLines(notes: readonly PlannedNote[]): Text[] {
+  if (notes.length <= MAX_MUTATIONS) return notes.flatMap(noteLines);
+  const groups = new Map<string, { first: PlannedNote; size: number }>();
+  for (const note of notes) {
+    const key = JSON.stringify([note.handler, note.object?.group, note.object?.kind, note.reason]);
+    const { first = note, size = 0 } = groups.get(key) ?? {};
+    groups.set(key, { first, size: size + 1 });
+  }
+  const shown = [...groups.values()].sort((a, b) => b.size - a.size).slice(0, MAX_MUTATIONS);
+  const others = notes.length - shown.reduce((sum, { size }) => sum + size, 0);
+  return [
+    ...shown.flatMap(({ first, size }) => [
+      ...noteLines(first),
+      ...(size > 1 ? indent([dim(`and the same for ${size - 1} more`)], 4) : []),
+    ]),
+    dim(`${others > 0 ? `and ${others} more. ` : ""}-o json lists each one`),
+  ];
+}
+
 function gaugeLines({ handler, for: object, values }: PlannedGauges): Text[] {
   const rows = Object.entries(values).map(([name, value]) => [name, String(value)]);
   return [[object ? describeObject(object) : "", dim(`  (${handler})`)], ...indent(table(rows), 4)];
@@ -91,7 +112,7 @@ export function planLines({ changes, notes, gauges }: PlanReport, now: number): 
     ...section("Figures", gauges.flatMap(gaugeLines)),
     ...section("Changes now", changing(false)),
     ...section("Changes after a wait", changing(true)),
-    ...section("Patched at admission", noted("mutation")),
+    ...section("Patched at admission", mutationLines(notes.filter(({ type }) => type === "mutation"))),
     ...section("Refused at admission", noted("refusal")),
     ...section("Warnings", noted("warning")),
     ...section("Failures", noted("failure")),

@@ -33,7 +33,7 @@ function judgeUrl({ url, isOpen }: AdmissionUrl, configured = url): Finding {
   return { status: "ok", detail: `${url} takes reviews from anyone` };
 }
 
-/** The function's URL, and the settings with the one that API servers should call. Absent if there is none. */
+/** The function's URL, and the one that API servers should call, which may be a proxy's. */
 export async function checkAdmissionUrl(
   settings: Settings,
   names: StackNames,

@@ -6,6 +6,7 @@ import { formatDuration } from "../../../base/duration.ts";
 import { messageOf, ShardloopError } from "../../../base/errors.ts";
 import type { Settings, Store } from "../../../engine/index.ts";
 import { isAlive, outsideEventRules, readLease } from "../../../engine/index.ts";
+import type { Cluster } from "../../../kube/cluster.ts";
 import { attempt, type Check, checkSchema } from "../../../ops/doctor/checks.ts";
 import { describeWatch } from "../../../telemetry/watch-health.ts";
 import { awsCall, clientConfig } from "../calls.ts";
@@ -13,6 +14,7 @@ import { readTenure } from "../fleet/tenure.ts";
 import { configFingerprint } from "../host/host.ts";
 import { eventPattern, stackNames } from "../names.ts";
 import { type AwsStack, type AwsTarget, openAws } from "../open.ts";
+import { checkAdmissionUrl, checkStackHooks } from "./admission.ts";
 import { checkConcurrency } from "./concurrency.ts";
 import {
   checkQueues,
@@ -104,24 +106,29 @@ async function checkFunctions(
     ...shards.map((shard) => [`${shard} function`, names.shard(shard).function] as const),
     ["resync function", names.resync],
     ...(forwardsInLambda ? [["forward function", names.forward] as const] : []),
+    ...(settings.admission ? [["admission function", names.admission] as const] : []),
   ];
   const answers = await Promise.all(
     functions.map(async ([label, name]) => ({
       label,
+      usesBus: name !== names.admission,
       checks: await attempt("invocation", () => askFunction(lambda, name, settings, narrowed)),
     })),
   );
-  const inFleet = narrowed.cluster === undefined ? "the bus and the table" : "the cluster";
-  const reached = settings.fleet === undefined ? "the bus, the table and the cluster" : inFleet;
+  const reached = (usesBus: boolean): string => {
+    if (narrowed.cluster !== undefined) return "the cluster";
+    if (settings.fleet !== undefined) return usesBus ? "the bus and the table" : "the table";
+    return `${usesBus ? "the bus, " : ""}the table and the cluster`;
+  };
   const told = new Set<string>();
-  return answers.flatMap(({ label, checks }, index): Check[] => {
+  return answers.flatMap(({ label, usesBus, checks }, index): Check[] => {
     const troubles = checks.filter(({ status }) => status !== "ok");
     const shown = index === 0 ? checks : troubles.filter((check) => !told.has(JSON.stringify(check)));
     for (const check of shown) told.add(JSON.stringify(check));
     if (shown.length > 0) return shown.map((check) => ({ ...check, name: `${label}: ${check.name}` }));
     return troubles.some(({ status }) => status === "failed")
       ? [{ name: label, status: "failed", detail: "It fails as the function above does" }]
-      : [{ name: label, status: "ok", detail: `Its role reaches ${reached}` }];
+      : [{ name: label, status: "ok", detail: `Its role reaches ${reached(usesBus)}` }];
   });
 }
 
@@ -168,6 +175,7 @@ export async function checkAws(
   settings: Settings,
   target: AwsTarget,
   forwarderRunsIn: "lambda" | "cluster" = "lambda",
+  connect?: () => Promise<Cluster>,
 ): Promise<Check[]> {
   let stack: AwsStack;
   try {
@@ -198,13 +206,21 @@ export async function checkAws(
     checks.push(...found.flat());
   }
   checks.push(...(await checkOutsideEvents(view, settings)));
-  checks.push(...(await named("concurrency", () => checkConcurrency(view))));
+  checks.push(
+    ...(await named("concurrency", () => checkConcurrency(view, settings.admission !== undefined))),
+  );
   const forwarder = (): Promise<Finding> =>
     settings.fleet === undefined ? checkForwarder(stack.store) : checkTenure(stack.store);
   // A fleet's pods keep only each cluster's lease, which is among that cluster's checks.
   if (settings.fleet === undefined || forwarderRunsIn === "lambda")
     checks.push(...(await named("forwarder", forwarder)));
   checks.push(...(await checkFunctions(view, settings, forwarderRunsIn === "lambda")));
+  const { checks: ofUrl, url } = await checkAdmissionUrl(settings, view.names, target);
+  checks.push(...ofUrl);
+  if (connect && settings.fleet === undefined)
+    checks.push(
+      ...(await checkStackHooks({ settings, store: stack.store, names: view.names, url, connect })),
+    );
   stack.close();
   for (const sdk of [view.dynamo, view.events, view.lambda]) sdk.destroy();
   return checks;

@@ -6,6 +6,7 @@ export const FLEET_ENTRY_MODULES = {
     reconcile: "functions/fleet/reconcile",
     resync: "functions/fleet/resync",
     forward: "functions/fleet/forward",
+    admission: "functions/fleet/admission",
   },
   connector: "src/runtime/aws/fleet/connect",
 } as const;

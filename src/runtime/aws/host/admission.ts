@@ -1,8 +1,8 @@
-import { type Observer, Reviewer } from "../../../engine/index.ts";
+import { type AdmissionEngine, type Observer, Reviewer } from "../../../engine/index.ts";
 import { ADMISSION_METRICS } from "../names.ts";
 import type { Telemetry } from "../telemetry.ts";
 import { createHost, type Deployment, type Host } from "./host.ts";
-import { UrlReviews } from "./url-reviews.ts";
+import { type Route, UrlReviews } from "./url-reviews.ts";
 
 /** The API server is waiting, so a slow collector loses the spans. */
 const FLUSH_MS = 100;
@@ -22,10 +22,14 @@ function admissionMetrics(telemetry: Telemetry): Observer {
   };
 }
 
-export function createAdmissionHost(deployment: Deployment): AdmissionHost {
+function toOneCluster(engine: AdmissionEngine): Route {
+  const reviewer = new Reviewer(engine);
+  return async (path) => ({ reviewer, path });
+}
+
+export function createAdmissionHost(deployment: Deployment, routeFor = toOneCluster): AdmissionHost {
   const host = createHost(deployment);
   const observer = { ...host.engine.observer, ...admissionMetrics(host.telemetry) };
-  const reviewer = new Reviewer({ ...host.engine, observer });
-  const reviews = new UrlReviews(host.engine.clock, async (path) => ({ reviewer, path }));
+  const reviews = new UrlReviews(host.engine.clock, routeFor({ ...host.engine, observer }));
   return { ...host, flushMs: FLUSH_MS, answer: (event, deadline) => reviews.answer(event, deadline) };
 }
