@@ -22,7 +22,7 @@ beforeAll(async () => {
     handlers: { "cluster-quota": { enforce: true }, [POLICY]: {} },
   };
   rig = await startAdmittingStack(config, deployHarshly, 3);
-  await rig.plane.createNamespace("shop");
+  await rig.plane.apply([{ apiVersion: "v1", kind: "Namespace", metadata: { name: "shop" } }]);
 }, 180_000);
 // It rejects if IAM would have refused a call.
 afterAll(() => rig?.stop());
