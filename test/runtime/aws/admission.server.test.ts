@@ -5,6 +5,7 @@ import { Pod } from "../../../src/api/index.ts";
 import { readReviews } from "../../../src/engine/records/reviews.ts";
 import { openAws } from "../../../src/runtime/aws/index.ts";
 import { awsFailure } from "../../../src/sandbox/aws/proxy.ts";
+import { startCollector } from "../../monitoring/collector.ts";
 import { runCli } from "../../support/cli.ts";
 import { type AdmittingStack, startAdmittingStack } from "../../support/lambda/admission.ts";
 import { refusalsOf } from "../../support/lambda/iam.ts";
@@ -12,20 +13,23 @@ import { deployHarshly } from "../../support/lambda/index.ts";
 
 const POLICY = new URL("fixtures/approvals.ts", import.meta.url).pathname;
 let rig: AdmittingStack;
+let collector: Awaited<ReturnType<typeof startCollector>>;
 
 beforeAll(async () => {
   const config = {
     cluster: { name: "prod" },
     shards: [{ name: "all", concurrency: 2 }],
     admission: { failurePolicy: "Fail" },
-    aws: { allowPublicSideEffects: true },
+    aws: { allowPublicSideEffects: true, tracing: true },
     handlers: { "cluster-quota": { enforce: true }, [POLICY]: {} },
   };
   rig = await startAdmittingStack(config, deployHarshly, 3);
+  collector = await startCollector();
+  Object.assign(rig.admission.spec.env, { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url });
   await rig.plane.apply([{ apiVersion: "v1", kind: "Namespace", metadata: { name: "shop" } }]);
 }, 180_000);
 // It rejects if IAM would have refused a call.
-afterAll(() => rig?.stop());
+afterAll(() => Promise.all([rig?.stop(), collector?.close()]));
 
 function create(name: string): Promise<string> {
   const pod = plainPod("shop", name);
@@ -71,6 +75,21 @@ it("admits no more than fit when creates race through several instances", { time
     expect(answers.sort()).toEqual([...Array(4).fill("admitted"), ...Array(8).fill("refused")]);
   });
   expect(admission.instances.size).toBe(3);
+});
+
+it("has sent its spans", async () => {
+  await expect.poll(() => JSON.stringify(collector.requests)).toContain("cluster-quota");
+});
+
+it("has a URL that needs no signature, and can be invoked by strangers in no other way", () => {
+  const { template } = rig.stack;
+  expect(template.all("AWS::Lambda::Url")).toMatchObject([{ AuthType: "NONE" }]);
+  expect(
+    template.all<any>("AWS::Lambda::Permission").filter(({ Principal }) => Principal === "*"),
+  ).toMatchObject([
+    { Action: "lambda:InvokeFunctionUrl", FunctionUrlAuthType: "NONE" },
+    { Action: "lambda:InvokeFunction", InvokedViaFunctionUrl: true },
+  ]);
 });
 
 it("may not write a pause, or read a saved manifest", async () => {
