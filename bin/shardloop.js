@@ -1,4 +1,2 @@
 #!/usr/bin/env node
-import { runBundle } from "../dist/src/cli/bundle.js";
-
-await runBundle("main");
+import "../dist/src/cli/main.js";

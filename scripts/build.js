@@ -6,4 +6,3 @@ rmSync("dist", { recursive: true, force: true });
 // `npm run typecheck` checks the types, so that an install need not.
 execSync("tsc --noCheck", { stdio: "inherit" });
 await import("./config-schema.js");
-await import("./bundle-cli.js");

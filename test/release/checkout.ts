@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { SHORT_LIVED } from "../support/cli.ts";
 
 /** Set by record.ts. */
 export const isRecording = process.env.RECORD_CHECKOUT !== undefined;
@@ -41,7 +42,7 @@ export const isolatedEnv = {
 
 /** Starts the checkout's command. */
 export function start(args: readonly string[], { cwd, env }: Place = {}) {
-  const command = [join(checkout, packageJson.bin.shardloop), ...args];
+  const command = [...SHORT_LIVED, join(checkout, packageJson.bin.shardloop), ...args];
   const child = execFile(process.execPath, command, { cwd, env: { ...isolatedEnv, ...env } });
   child.stdin!.end();
   const printed = { stdout: "", stderr: "" };

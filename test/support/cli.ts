@@ -40,10 +40,7 @@ function isolatedEnv({ kubeconfig, env }: CliOptions): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig ?? "/nonexistent/kubeconfig", ...env };
 }
 
-/**
- * For a program that ends before optimised code or a collection in the background could pay for itself.
- * Not for our own command, whose bytecode V8 refuses under other flags.
- */
+/** Most commands end before optimised code or a collection in the background could pay for itself. */
 export const SHORT_LIVED = [
   "--no-opt",
   "--no-wasm-tier-up",
@@ -66,7 +63,7 @@ process.once("exit", () => {
 
 /** Starts the built command. One started in a test is killed with the test; stop others yourself. */
 export function spawnCli(args: readonly string[], options: CliOptions = {}): RunningCli {
-  const child = spawn(process.execPath, [join(projectRoot, "bin", "shardloop.js"), ...args], {
+  const child = spawn(process.execPath, [...SHORT_LIVED, join(projectRoot, "bin", "shardloop.js"), ...args], {
     cwd: options.cwd,
     env: isolatedEnv(options),
   });
