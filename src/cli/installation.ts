@@ -1,7 +1,7 @@
 // Opens the installation that the flags name, and finds the clusters that a command is about.
 import { ShardloopError } from "../base/errors.ts";
 import type { LoadOptions } from "../config/load.ts";
-import type { Store } from "../engine/index.ts";
+import type { Discovered, Store } from "../engine/index.ts";
 import type { KubeconfigCluster } from "../kube/auth/kubeconfig.ts";
 import type { EachOptions } from "../ops/fleet/each.ts";
 import type { FleetMember } from "../ops/fleet/members.ts";
@@ -48,8 +48,16 @@ export async function memberLister(flags: CommonFlags, setup: Setup) {
   return async <S extends Store | undefined>(
     store: S,
     clock: RuntimeState["clock"] = systemClock,
+    discovered?: Discovered,
   ): Promise<FleetMember<S>[]> => {
-    const members = await listMembers({ settings, store, clock, log: silentLogger, connect });
+    const members = await listMembers({
+      settings,
+      store,
+      clock,
+      log: silentLogger,
+      connect,
+      found: discovered?.clusters,
+    });
     if (flags.cluster === undefined) return members;
     const member = clusterNamed(members, flags.cluster);
     if (!member.removed) refuseContextInFleet(flags, settings);

@@ -43,7 +43,6 @@ const COMMAND_GROUPS: Readonly<Record<string, readonly { register(program: Comma
 const WITHOUT_CLUSTER: Readonly<Record<string, string>> = {
   run: "It shares its queues with the whole fleet, and would drop the other clusters' requests. Use pause --cluster, or dev --cluster.",
   forward: "It forwards for the whole installation.",
-  redrive: "The clusters share each shard's dead letters, and returning another cluster's does no harm.",
   copy: "It copies the whole store.",
   sandbox: "It starts clusters of its own. For two, add --fleet.",
   init: "It uses no cluster.",

@@ -41,6 +41,6 @@ export interface QueueDepth {
 /** What operators do with the queues. */
 export interface Queues {
   depth(shard: string): Promise<QueueDepth>;
-  /** Returns the shard's dead letters to its queue, and says how many there were. */
-  redrive(shard: string): Promise<number>;
+  /** Returns the shard's dead letters to its queue, or only those of one cluster, and says how many there were. */
+  redrive(shard: string, cluster?: string): Promise<number>;
 }

@@ -96,16 +96,17 @@ export async function requestAll(operator: Operator, cluster: Cluster, only?: st
   return results;
 }
 
-/** Returns dead letters to their queue, for one shard or all. */
+/** Returns dead letters to their queue, for one shard or all, and for one cluster of a fleet or all. */
 export async function redrive(
   { settings, queues }: Operator,
   only?: string,
+  cluster?: string,
 ): Promise<{ shard: string; moved: number }[]> {
   const names = settings.shards.map(({ name }) => name);
   if (only !== undefined && !names.includes(only)) throw unknownName("shard", only, names);
   const results = [];
   for (const shard of only === undefined ? names : [only])
-    results.push({ shard, moved: await queues.redrive(shard) });
+    results.push({ shard, moved: await queues.redrive(shard, cluster) });
   return results;
 }
 

@@ -1,6 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, it } from "vitest";
+import type { Discover } from "../../src/engine/index.ts";
 import { forEachCluster } from "../../src/ops/fleet/each.ts";
+import { discoverIfUnknown, readShared } from "../../src/ops/fleet/shared.ts";
 import { standingOf } from "../../src/ops/fleet/status.ts";
 import { numbered } from "../support/bulk.ts";
 
@@ -38,3 +40,15 @@ it.each([
     expect(standingOf({ removed: false }, health, { state: forwarder }).state).toBe(is);
   },
 );
+
+it("discovers from this machine before there is a store, and reports a failure", async () => {
+  const clusters = [{ name: "eu", eks: { name: "eu", region: "eu-west-1" } }];
+  const settings: any = { clusterName: "prod", fleet: { discovers: true, deletesPerHour: 5 } };
+  const seen = async (discover: Discover) =>
+    (await readShared(settings, undefined, 0, await discoverIfUnknown(undefined, discover))).discovery;
+  expect(await seen(async () => ({ clusters }))).toEqual({ state: "ok", found: 1 });
+  expect(await seen(() => Promise.reject(new Error("denied")))).toMatchObject({
+    state: "failing",
+    error: "denied",
+  });
+});

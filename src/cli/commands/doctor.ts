@@ -5,6 +5,7 @@ import type { FleetDiagnosis } from "../../ops/fleet/doctor.ts";
 import type { Setup } from "../../ops/runtime.ts";
 import type { SmokeReport } from "../../ops/smoke/installation.ts";
 import { connectorFor } from "../../runtime/connect.ts";
+import { discoveryFor } from "../../runtime/discover.ts";
 import { chooseRuntime, type RuntimeFlags } from "../../runtime/index.ts";
 import { type CommonFlags, EXIT, examples, flagsOf } from "../common.ts";
 import { acrossFleet, memberLister } from "../installation.ts";
@@ -37,8 +38,9 @@ async function examine(flags: CommonFlags & FleetFlags): Promise<Diagnosis | Fle
       diagnoseFleet({
         ...options,
         ...each,
-        async members(state) {
-          const members = await list(state?.store, state?.clock);
+        discover: discoveryFor(setup.config),
+        async members(state, discovered) {
+          const members = await list(state?.store, state?.clock, discovered);
           return flags.cluster === undefined ? listed(members) : members;
         },
       }),

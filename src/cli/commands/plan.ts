@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import type { Overrides } from "../../config/settings.ts";
-import type { Store } from "../../engine/index.ts";
+import type { Discovered, Store } from "../../engine/index.ts";
 import type { FleetMember } from "../../ops/fleet/members.ts";
 import type { PlanReport } from "../../ops/plan/report.ts";
+import { discoveryFor } from "../../runtime/discover.ts";
 import { chooseRuntime } from "../../runtime/index.ts";
 import { type CommonFlags, EXIT, examples, flagsOf, nonEmpty } from "../common.ts";
 import { acrossFleet, connectTo, memberLister } from "../installation.ts";
@@ -39,7 +40,7 @@ async function showCluster(member: AnyMember, flags: PlanFlags): Promise<Shown> 
 }
 
 async function showFleet(
-  whole: Pick<AnyMember, "settings" | "store">,
+  whole: Pick<AnyMember, "settings" | "store"> & { readonly discovered?: Discovered },
   members: readonly AnyMember[],
   flags: PlanFlags,
 ): Promise<Shown> {
@@ -63,11 +64,13 @@ async function showPlan(command: Command): Promise<void> {
   const runtime = await chooseRuntime(flags, setup);
   const state = await runtime.open();
   try {
-    const members = await list(state?.store, state?.clock);
+    const { discoverIfUnknown } = await import("../../ops/fleet/shared.ts");
+    const discovered = await discoverIfUnknown(state?.store, discoveryFor(setup.config));
+    const members = await list(state?.store, state?.clock, discovered);
     const one = settings.fleet === undefined || flags.cluster !== undefined ? members[0] : undefined;
     const { ok, summary } = await (one
       ? showCluster(one, flags)
-      : showFleet({ settings, store: state?.store }, members, flags));
+      : showFleet({ settings, store: state?.store, discovered }, members, flags));
     if (flags.output === "text" && state === undefined && summary.later > 0)
       notice(
         dim(`There is no state in ${runtime.messages.stateLocation}, so each wait is counted from now.`),

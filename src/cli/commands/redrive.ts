@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { RuntimeFlags } from "../../runtime/index.ts";
 import { examples, flagsOf } from "../common.ts";
-import { warnIfStopped, withInstallation } from "../installation.ts";
+import { oneListed, warnIfStopped, withInstallation } from "../installation.ts";
 import { addRuntimeFlags } from "../target.ts";
 import { count, printJson, printLines, withProgress } from "../terminal/output.ts";
 
@@ -9,12 +9,19 @@ async function returnDeadLetters(only: string | undefined, command: Command): Pr
   const flags = flagsOf<RuntimeFlags>(command);
   const { redrive } = await import("../../ops/requests.ts");
   await withInstallation(flags, async (opened) => {
-    const shards = await withProgress("Returning dead letters", () => redrive(opened.whole, only));
+    const cluster =
+      opened.whole.settings.fleet && !opened.coversFleet ? (await oneListed(opened)).member.name : undefined;
+    const shards = await withProgress("Returning dead letters", () => redrive(opened.whole, only, cluster));
     const lines = shards.flatMap(({ shard, moved }) =>
       moved === 0 ? [] : `Returned ${count(moved, "dead letter")} to the shard ${shard}.`,
     );
     if (flags.output === "json") printJson({ shards });
-    else printLines(lines.length > 0 ? lines : ["There are no dead letters."]);
+    else
+      printLines(
+        lines.length > 0
+          ? lines
+          : [`There are no dead letters${cluster === undefined ? "" : ` of ${cluster}`}.`],
+      );
     if (lines.length > 0)
       await warnIfStopped(
         opened,

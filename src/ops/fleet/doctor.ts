@@ -1,6 +1,13 @@
 import { systemClock } from "../../base/clock.ts";
 import { relativeTime } from "../../base/relative-time.ts";
-import { isAlive, readHealth, readLease, type Store } from "../../engine/index.ts";
+import {
+  type Discover,
+  type Discovered,
+  isAlive,
+  readHealth,
+  readLease,
+  type Store,
+} from "../../engine/index.ts";
 import type { Cluster } from "../../kube/cluster.ts";
 import { attempt, type Check } from "../doctor/checks.ts";
 import {
@@ -14,7 +21,7 @@ import type { RuntimeState } from "../operator.ts";
 import type { Runtime } from "../runtime.ts";
 import { type EachOptions, forEachCluster, inEachCluster, troubleFirst } from "./each.ts";
 import type { FleetMember } from "./members.ts";
-import { describeDiscovery, readShared } from "./shared.ts";
+import { describeDiscovery, discoverIfUnknown, readShared } from "./shared.ts";
 
 const WORST_FIRST: readonly Check["status"][] = ["failed", "warning", "ok"];
 
@@ -36,7 +43,8 @@ export interface FleetDiagnosis extends Diagnosis {
 export interface FleetDiagnoseOptions extends Omit<DiagnoseOptions, "connect" | "runtime">, EachOptions {
   readonly runtime: Pick<Runtime, "check" | "checkCluster" | "open">;
   /** The clusters to check. If it rejects, so does the diagnosis. */
-  members(state: RuntimeState | undefined): Promise<readonly AnyMember[]>;
+  members(state: RuntimeState | undefined, discovered: Discovered | undefined): Promise<readonly AnyMember[]>;
+  readonly discover?: Discover;
 }
 
 export function worstOf(checks: readonly Check[]): Check["status"] {
@@ -62,8 +70,9 @@ async function checkEngine({ name: cluster, store }: AnyMember, now: number): Pr
 async function checkDiscovery(
   { settings }: FleetDiagnoseOptions,
   store: Store | undefined,
+  fromHere: Discovered | undefined,
 ): Promise<Check[]> {
-  const { discovery } = await readShared(settings, store, systemClock.now());
+  const { discovery } = await readShared(settings, store, systemClock.now(), fromHere);
   if (discovery === undefined) return [];
   const status = ({ ok: "ok", "never-run": "warning", failing: "failed" } as const)[discovery.state];
   return [{ name: "discovery", status, detail: `It ${describeDiscovery(discovery)}` }];
@@ -107,11 +116,12 @@ export async function diagnoseFleet(options: FleetDiagnoseOptions): Promise<Flee
   // The runtime's own checks report a store that cannot be opened.
   const state = await runtime.open().catch(() => undefined);
   try {
-    const members = await options.members(state);
+    const discovered = await discoverIfUnknown(state?.store, options.discover);
+    const members = await options.members(state, discovered);
     const connect = (): Promise<never> => Promise.reject(new Error("A fleet has no one cluster."));
     const checks = [
       ...(await diagnose({ ...options, connect })).checks,
-      ...(await attempt("store", () => checkDiscovery(options, state?.store))),
+      ...(await attempt("store", () => checkDiscovery(options, state?.store, discovered))),
     ];
     const clusters = await checkMembers(members, options, () => (state?.clock ?? systemClock).now());
     const ok = [...checks, ...clusters].every(({ status }) => status !== "failed");

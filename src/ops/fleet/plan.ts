@@ -1,5 +1,5 @@
 import { systemClock } from "../../base/clock.ts";
-import { modesOf, type Settings, type Store } from "../../engine/index.ts";
+import { type Discovered, modesOf, type Settings, type Store } from "../../engine/index.ts";
 import { unknownName } from "../names.ts";
 import { makePlan } from "../plan/plan.ts";
 import { isDeletion, joinReports, type PlanReport } from "../plan/report.ts";
@@ -29,13 +29,17 @@ function rankOf({ plan }: ClusterPlan): number {
 
 /** With `handler`, only the clusters that have it. */
 export async function planFleet(
-  { settings, store }: { readonly settings: Settings; readonly store: Store | undefined },
+  {
+    settings,
+    store,
+    discovered,
+  }: { readonly discovered?: Discovered; readonly settings: Settings; readonly store: Store | undefined },
   members: readonly FleetMember<Store | undefined>[],
   { handler, ...options }: EachOptions & { readonly handler?: string } = {},
 ): Promise<FleetPlan> {
   const names = Object.keys(modesOf(settings));
   if (handler !== undefined && !names.includes(handler)) throw unknownName("enabled handler", handler, names);
-  const shared = await readShared(settings, store, systemClock.now());
+  const shared = await readShared(settings, store, systemClock.now(), discovered);
   const concerned = listed(members).filter(
     (member) => handler === undefined || Object.hasOwn(modesOf(member.settings), handler),
   );

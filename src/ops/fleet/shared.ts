@@ -1,6 +1,17 @@
 // What belongs to no one cluster: the fleet's deletion budget and its discovery.
-import { fleetStoreOf, readBudget, readDiscovered, type Settings, type Store } from "../../engine/index.ts";
+import { messageOf } from "../../base/errors.ts";
+import {
+  type Discover,
+  type Discovered,
+  fleetStoreOf,
+  readBudget,
+  readDiscovered,
+  type Settings,
+  type Store,
+} from "../../engine/index.ts";
 import type { BudgetStatus } from "../status/status.ts";
+
+const DISCOVERY_TIMEOUT_MS = 60_000;
 
 export interface DiscoveryStatus {
   readonly state: "ok" | "failing" | "never-run";
@@ -18,8 +29,26 @@ export interface Shared {
   readonly discovery?: DiscoveryStatus;
 }
 
-async function readDiscovery(store: Store | undefined): Promise<DiscoveryStatus> {
-  const discovered = store && (await readDiscovered(store));
+/** Before any engine has stored a list, this machine looks, and stores nothing. Otherwise undefined. */
+export async function discoverIfUnknown(
+  store: Store | undefined,
+  discover: Discover | undefined,
+): Promise<Discovered | undefined> {
+  if (discover === undefined || (store && (await readDiscovered(store))) !== undefined) return undefined;
+  const { clusters, error } = await discover([], AbortSignal.timeout(DISCOVERY_TIMEOUT_MS)).catch(
+    (failure: unknown) => ({
+      clusters: [],
+      error: messageOf(failure),
+    }),
+  );
+  return { clusters: [...clusters], failure: error === undefined ? undefined : { since: Date.now(), error } };
+}
+
+async function readDiscovery(
+  store: Store | undefined,
+  fromHere: Discovered | undefined,
+): Promise<DiscoveryStatus> {
+  const discovered = fromHere ?? (store && (await readDiscovered(store)));
   if (discovered === undefined) return { state: "never-run", found: 0 };
   const { clusters, failure } = discovered;
   return {
@@ -35,10 +64,11 @@ export async function readShared(
   { clusterName, fleet }: Settings,
   store: Store | undefined,
   now: number,
+  fromHere?: Discovered,
 ): Promise<Shared> {
   const [use, discovery] = await Promise.all([
     store === undefined ? { spent: 0 } : readBudget(fleetStoreOf(store), now),
-    fleet?.discovers ? readDiscovery(store) : undefined,
+    fleet?.discovers ? readDiscovery(store, fromHere) : undefined,
   ]);
   return { fleet: clusterName, budget: { limit: fleet?.deletesPerHour ?? 0, ...use }, discovery };
 }

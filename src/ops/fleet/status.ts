@@ -124,7 +124,7 @@ export async function readFleetStatus(
     depths.set(shard, asked);
     return asked;
   };
-  const queues = { depth, redrive: (shard: string) => whole.queues.redrive(shard) };
+  const queues = { depth, redrive: whole.queues.redrive.bind(whole.queues) };
   const [shared, pauses, shards, outcomes] = await Promise.all([
     readShared(settings, store, clock.now()),
     readPauses(fleetStoreOf(store)),

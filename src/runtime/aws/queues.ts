@@ -18,12 +18,14 @@ const HIDE_SECONDS = 120;
 interface DeadLetter {
   readonly body: string;
   readonly group: string | undefined;
+  readonly cluster: string | undefined;
   readonly receiptHandle: string;
 }
 
-function groupOfBody(body: string): string | undefined {
+function addressOf(body: string): Pick<DeadLetter, "group" | "cluster"> {
   const envelope = readMessage(body);
-  return typeof envelope === "string" ? undefined : messageGroupOf(envelope.detail);
+  if (typeof envelope === "string") return { group: undefined, cluster: undefined };
+  return { group: messageGroupOf(envelope.detail), cluster: envelope.detail.cluster };
 }
 
 /** A stack's queues as an operator sees them, found by name. */
@@ -60,17 +62,22 @@ export class SqsQueues implements Queues {
    * Deletes a dead letter only once its copy is in the queue. A whole round is received before any
    * of it is sent, so that letters which a worker rejects again at once cannot keep this going.
    */
-  async redrive(shard: string): Promise<number> {
+  async redrive(shard: string, cluster?: string): Promise<number> {
     const names = this.#names.shard(shard);
     const queue = new SqsQueue(this.#client, await this.urlOf(names.queue));
     const source = await this.urlOf(names.deadLetters);
     const expected = await this.#count(names.deadLetters);
     let moved = 0;
+    // Another cluster's stay hidden until the end, so that the rounds get past them.
+    const others: DeadLetter[] = [];
     let round: DeadLetter[];
     do {
       round = await this.#receiveRound(source);
-      let left = round.length;
-      for (const batch of inBatches(round, ({ body }) => body)) {
+      const isWanted = (letter: DeadLetter): boolean => cluster === undefined || letter.cluster === cluster;
+      const wanted = round.filter(isWanted);
+      others.push(...round.filter((letter) => !isWanted(letter)));
+      let left = wanted.length;
+      for (const batch of inBatches(wanted, ({ body }) => body)) {
         const deleted = await this.#delete(source, await queue.send(batch));
         moved += deleted;
         left -= deleted;
@@ -81,7 +88,10 @@ export class SqsQueues implements Queues {
           `SQS refused to move ${left} of shard ${shard}'s dead letters, and moved ${moved}. None is lost: redrive again in two minutes.`,
         );
       }
-    } while (round.length >= ROUND_SIZE && moved < expected);
+    } while (round.length >= ROUND_SIZE && moved + others.length < expected);
+    await new SqsQueue(this.#client, source).returnAfter(
+      others.map(({ receiptHandle }) => ({ receiptHandle, seconds: 0 })),
+    );
     return moved;
   }
 
@@ -111,7 +121,7 @@ export class SqsQueues implements Queues {
       round.push(
         ...Messages.map(({ Body = "", ReceiptHandle = "" }) => ({
           body: Body,
-          group: groupOfBody(Body),
+          ...addressOf(Body),
           receiptHandle: ReceiptHandle,
         })),
       );

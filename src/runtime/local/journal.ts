@@ -96,10 +96,13 @@ export class Journal implements Bus, Queues {
     return { backlog: count("inbox") + count("queued"), deadLetters: count("dead") };
   }
 
-  async redrive(shard: string): Promise<number> {
+  async redrive(shard: string, cluster?: string): Promise<number> {
+    const letters = this.read("dead", shard).filter(
+      ({ request }) => cluster === undefined || request?.cluster === cluster,
+    );
     return (
       await this.move(
-        this.read("dead", shard).map(({ key }) => key),
+        letters.map(({ key }) => key),
         "inbox",
       )
     ).length;

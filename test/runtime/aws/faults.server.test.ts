@@ -288,7 +288,8 @@ describe("redrive", () => {
     await stack.bus.schedule(aRequest("timer"), 600_000);
     expect(await stack.queues.depth("a")).toEqual({ backlog: 0, deadLetters: 23 });
 
-    expect(await stack.queues.redrive("a")).toBe(23);
+    expect(await stack.queues.redrive("a", "another cluster")).toBe(0);
+    expect(await stack.queues.redrive("a", aRequest("web").cluster)).toBe(23);
 
     expect(await stack.queues.depth("a")).toEqual({ backlog: 23, deadLetters: 0 });
     expect(await queued(stack)).toEqual(names(23));

@@ -112,7 +112,8 @@ it("keeps a rejected request as a dead letter until it is redriven", async () =>
     { format: 1, cluster: "c", shard: "a", handler: "h", object, cause: "manual", at: 1 },
   ]);
   await expect.poll(() => journal.depth("a")).toEqual({ backlog: 0, deadLetters: 1 });
-  expect(await journal.redrive("a")).toBe(1);
+  expect(await journal.redrive("a", "another cluster")).toBe(0);
+  expect(await journal.redrive("a", "c")).toBe(1);
   await expect.poll(() => journal.depth("a")).toEqual({ backlog: 0, deadLetters: 0 });
   expect(redelivered).toEqual([false, true, false]);
   await bus.drain();

@@ -184,7 +184,9 @@ it("retries, sets aside what is rejected or unreadable, and redrives", async () 
   const outcomes: DeliveryOutcome[] = ["retry", "rejected", "done"];
   await t.addReplica(workers(1), async () => outcomes.shift()!);
   await expect.poll(() => t.bus.depth("a")).toEqual({ backlog: 0, deadLetters: 2 });
-  expect(await t.bus.redrive("a")).toBe(2);
+  expect(await t.bus.redrive("a", "another cluster")).toBe(0);
+  expect(await t.bus.redrive("a", aRequest("web").cluster)).toBe(1);
+  expect(await t.bus.redrive("a")).toBe(1);
   await expect.poll(t.rows).toBe(1);
   expect(t.seen.map(({ redelivered }) => redelivered)).toEqual([false, true, true]);
 });

@@ -273,10 +273,20 @@ export class Messages implements Bus, Queues {
     return { backlog, deadLetters, ...(stalledMs > STALLED_AFTER_MS && { stalledMs }) };
   }
 
-  async redrive(shard: string): Promise<number> {
-    const moved = await this.#sql.query(
-      `UPDATE ${this.#table} SET ready_at = clock_timestamp() WHERE shard = $1 AND ${IS_DEAD} RETURNING 1`,
+  async #deadLettersOf(shard: string, cluster: string): Promise<string[]> {
+    const rows = await this.#sql.query<{ id: string; request: string }>(
+      `SELECT id, request FROM ${this.#table} WHERE shard = $1 AND ${IS_DEAD}`,
       [shard],
+    );
+    return rows.filter(({ request }) => parse(request)?.cluster === cluster).map(({ id }) => id);
+  }
+
+  async redrive(shard: string, cluster?: string): Promise<number> {
+    const ids = cluster === undefined ? null : await this.#deadLettersOf(shard, cluster);
+    const moved = await this.#sql.query(
+      `UPDATE ${this.#table} SET ready_at = clock_timestamp()
+       WHERE shard = $1 AND ${IS_DEAD} AND ($2::text[] IS NULL OR id::text = ANY ($2)) RETURNING 1`,
+      [shard, ids],
     );
     return moved.length;
   }
