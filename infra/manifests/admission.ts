@@ -89,13 +89,13 @@ export function hookManifests(
     requireOptIn(installation);
     return webhookConfigurations(settings, stackWebhookAddress(names));
   }
+  if (settings.fleet !== undefined) requireCallable({ config, settings }, false);
   if (server === undefined && url === undefined) {
     warn?.(
       "No webhook configuration is printed, so no hook will be called. Add --run, or set admission.url. For a stack, deploy it and add --aws.",
     );
     return [];
   }
-  if (settings.fleet !== undefined) requireCallable({ config, settings }, false);
   return webhookConfigurations(settings, runWebhookAddress(config));
 }
 

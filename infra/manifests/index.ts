@@ -4,7 +4,7 @@ import { crdsOf } from "../../src/config/crd/generate.ts";
 import { OWN_NAMESPACE } from "../../src/config/forwarder.ts";
 import { type ClusterEntry, modesOf, settingsFor } from "../../src/engine/index.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
-import { forwarderAccount, type Installation } from "../installation.ts";
+import { eksClusterName, forwarderAccount, type Installation } from "../installation.ts";
 import { hookManifests, hookServer, withDeployedUrl } from "./admission.ts";
 import { forwarderManifests } from "./forwarder.ts";
 import { instanceLabels } from "./pod.ts";
@@ -49,7 +49,14 @@ function asSeenIn(installation: Installation, { cluster, run }: ManifestOptions)
 function ownedManifests(
   installation: Installation,
   there: Installation | undefined,
-  { serviceAccounts = [], projectDirectory = process.cwd(), run, aws = false, warn }: ManifestOptions,
+  {
+    serviceAccounts = [],
+    projectDirectory = process.cwd(),
+    run,
+    aws = false,
+    warn,
+    cluster,
+  }: ManifestOptions,
 ): Manifest[] {
   const server = hookServer(installation, run !== undefined, aws);
   // Last, so that no hook is asked about the objects that serve it.
@@ -62,7 +69,10 @@ function ownedManifests(
       ...hooks,
     ];
   }
-  const inCluster = installation.config.forwarder.runIn === "cluster";
+  // One Deployment forwards for a whole fleet.
+  const isHost =
+    cluster === undefined || [cluster.eks?.name, cluster.name].includes(eksClusterName(installation));
+  const inCluster = installation.config.forwarder.runIn === "cluster" && isHost;
   const read = inCluster ? [forwarderAccount(installation)] : [];
   return [
     ...rbacManifests(there ?? installation, { reconcile: serviceAccounts, read }),

@@ -170,6 +170,16 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
       expect(await cli("manifests --cluster eu", { handlers })).toEqual(failure(2, "Set admission.url"));
 
       const builtIn = { handlers: { "hpa-cleanup": {} } };
+      const forwarding = {
+        ...builtIn,
+        forwarder: { runIn: "cluster", image: "a/b:1" },
+        aws: { eks: { name: "us" } },
+      };
+      const deployments = async (name: string) =>
+        (await json(`manifests --cluster ${name}`, forwarding)).items.filter(
+          ({ kind }: any) => kind === "Deployment",
+        ).length;
+      expect([await deployments("eu"), await deployments("us")]).toEqual([0, 1]);
       const podConfig = ({ items }: any) =>
         JSON.parse(items.find(({ kind }: any) => kind === "ConfigMap").data["shardloop.yaml"]);
       const hub = await json("manifests --run --image a/b:1", builtIn);

@@ -36,9 +36,7 @@ it("grants operators every action that a command calls, and what those need of a
       readdirSync(join(import.meta.dirname, "../..", folder)).map((name) => `${folder}/${name}`),
     )
     .filter((path) => path.endsWith(".ts") && !path.endsWith("/names.ts"))
-    .flatMap((path) => read(path).match(/(?<=")(dynamodb|events|sqs|lambda):[A-Z]\w+(?=")/g) ?? [])
-    // Only a worker hands a message back.
-    .filter((action) => action !== "sqs:ChangeMessageVisibility");
+    .flatMap((path) => read(path).match(/(?<=")(dynamodb|events|sqs|lambda):[A-Z]\w+(?=")/g) ?? []);
   const needed = [...called, ...granted.flatMap(keyActionsFor)];
 
   expect(needed).toEqual(expect.arrayContaining(["lambda:GetAccountSettings", "kms:GenerateDataKey"]));
