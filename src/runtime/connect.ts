@@ -1,7 +1,8 @@
-import { ShardloopError, UsageError } from "../base/errors.ts";
+import { UsageError } from "../base/errors.ts";
 import type { Connector } from "../engine/index.ts";
 import type { KubeconfigCluster } from "../kube/auth/kubeconfig.ts";
 import type { Setup } from "../ops/runtime.ts";
+import { clusterNotFound } from "./cluster-not-found.ts";
 
 export interface KubeconfigFlags {
   readonly kubeconfig?: string;
@@ -29,14 +30,18 @@ export function connectorFor(
         kubeconfig: flags.kubeconfig,
         context: flags.context ?? config.cluster.context,
       });
-    const { name, context, kubeconfig, inCluster } = entry;
+    const { name, context, kubeconfig, inCluster, eks } = entry;
+    if (eks !== undefined) {
+      const { connectEksEntry } = await import("./aws/fleet/connect.ts");
+      return Object.assign(await connectEksEntry(eks), {
+        context: `eks/${eks.region}/${eks.name}`,
+        namespace: "default",
+      });
+    }
     if (inCluster) return connectKubeconfig({ inCluster });
     // With neither, the current context would stand in for a cluster that it is not.
     if ((context ?? kubeconfig) !== undefined)
       return connectKubeconfig({ kubeconfig: kubeconfig ?? flags.kubeconfig, context });
-    throw new ShardloopError(
-      "CLUSTER_NOT_FOUND",
-      `Discovery has found no cluster named ${name}. Check its tags, or say in its entry how to reach it.`,
-    );
+    throw clusterNotFound(name);
   };
 }

@@ -114,8 +114,9 @@ export async function startEksStandIn(moto: Moto): Promise<EksStandIn> {
     serve({ server, ca }, stack) {
       entries = stack.template.all<AccessEntry>("AWS::EKS::AccessEntry");
       const cluster = { status: "ACTIVE", endpoint: server, certificateAuthority: { data: btoa(ca) } };
-      moto.proxy.intercept(({ service, operation }, next) => {
-        if (service !== "eks") return next();
+      moto.proxy.intercept(({ service, region, operation }, next) => {
+        // Access entries are in the stack's region. A fleet's other clusters are moto's.
+        if (service !== "eks" || region !== moto.options.region) return next();
         const known = entries.some(({ ClusterName }) => operation === `GET /clusters/${ClusterName}`);
         return known ? { status: 200, body: { cluster } } : awsFailure(404, "ResourceNotFoundException");
       });

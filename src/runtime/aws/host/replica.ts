@@ -4,8 +4,8 @@ import { loadConfig } from "../../../config/load.ts";
 import { toSettings } from "../../../config/settings.ts";
 import type { Engine, Logger } from "../../../engine/index.ts";
 import { bindCluster } from "../../../engine/index.ts";
-import { connectKubeconfig } from "../../../kube/auth/kubeconfig.ts";
 import { serveMetrics } from "../../../telemetry/server.ts";
+import { connectorFor } from "../../connect.ts";
 import { openAws } from "../open.ts";
 import { runForwarder } from "./forward.ts";
 
@@ -24,7 +24,7 @@ export interface ReplicaOptions {
 
 /** `shardloop forward`: forwards while it holds the lease, and otherwise stands by, until the signal. */
 export async function runReplica(options: ReplicaOptions, stop: AbortSignal): Promise<void> {
-  const { kubeconfig, context, metricsAddr, log } = options;
+  const { metricsAddr, log } = options;
   const { config, definitions } = await loadConfig(options.config, {
     onWarning: (message) => log.warn({}, message),
   });
@@ -37,18 +37,24 @@ export async function runReplica(options: ReplicaOptions, stop: AbortSignal): Pr
       opened.push(metrics);
       log.info({ url: metrics.url }, "serving metrics and probes");
     }
-    const cluster = await connectKubeconfig({ kubeconfig, context: context ?? config.cluster.context });
-    opened.push(cluster);
+    const cluster = settings.fleet ? undefined : await connectorFor(options, { config, settings })(undefined);
+    if (cluster) opened.push(cluster);
     const stack = await openAws(settings, target, log);
     opened.push(stack);
 
     const { store, bus, events } = stack;
     const observer = metrics?.observer ?? {};
-    const engine: Engine = { settings, cluster, store, bus, clock: systemClock, log, observer };
-    await bindCluster(engine);
+    const parts = { settings, store, bus, clock: systemClock, log, observer };
+    const engine: Engine | undefined = cluster && { ...parts, cluster };
+    if (engine) await bindCluster(engine);
     // A standby counts as ready, or a rollout could never get past its first pod.
     metrics?.started();
     stop.addEventListener("abort", () => metrics?.stopping());
+    if (engine === undefined) {
+      const { forwardAsReplica } = await import("../fleet/replica.ts");
+      log.info({ ...target }, "standing by for each cluster's lease");
+      return await forwardAsReplica(options, { config, settings }, { ...parts, events }, stop);
+    }
     while (!stop.aborted) {
       log.info({ ...target }, "standing by for the lease");
       await runForwarder({ engine, events }, { takeOver: "when-free" }, stop);
