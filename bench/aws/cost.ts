@@ -2,9 +2,11 @@ import { alarmResources } from "../../infra/template/alarms.ts";
 import { forwarderMemoryMb } from "../../src/config/forwarder.ts";
 import { PERIODS_BETWEEN_LOOKS } from "../../src/engine/records/checkpoint.ts";
 import { HEARTBEATS_PER_CHECK } from "../../src/runtime/aws/bus-guard.ts";
+import { HEARTBEAT_MS } from "../../src/runtime/aws/fleet/forwarders.ts";
 import { RECONNECT_AFTER_MS } from "../../src/runtime/aws/host/cluster.ts";
 import { RULE_CHECK_INTERVAL_MS } from "../../src/runtime/aws/host/rules.ts";
 import { REQUESTS_PER_MESSAGE } from "../../src/runtime/aws/resync-sender.ts";
+import { FLEET_SIZE, type FleetMeasurements } from "./fleet.ts";
 import type { Measurements } from "./functions.ts";
 import { READ_UNIT_BYTES } from "./recorder.ts";
 import type { Sample } from "./rig.ts";
@@ -24,6 +26,7 @@ const PRICE = {
   alarm: 0.1,
   key: 1,
   keyRequest: 3e-6,
+  secret: 0.4,
   /** The table, and its point-in-time recovery. */
   storedByte: (0.25 + 0.2) / 2 ** 30,
   storedLogByte: 0.03 / 2 ** 30,
@@ -105,6 +108,8 @@ interface Variant {
   readonly ownKey?: boolean;
   /** In an account whose free copy of management events goes to another trail. */
   readonly secondTrail?: boolean;
+  /** So many clusters share the stack, and each invocation of a worker takes this much more. */
+  readonly fleet?: { readonly size: number; readonly surcharge: Sample };
 }
 
 /** The sum of the samples, each times its weight. */
@@ -144,12 +149,13 @@ function monthlyCharges(measured: Measurements, cluster: Cluster, variant: Varia
   const { plain = false, resyncPeriodMs = installation.settings.resyncPeriodMs } = variant;
   const [perMs, forwardPerMs] = [
     installation.config.aws.memoryMb,
-    forwarderMemoryMb(installation.config.forwarder),
+    forwarderMemoryMb(installation.config.forwarder, installation.settings.fleet),
   ].map((memoryMb) => (PRICE.gbSecond * memoryMb) / 1024 / 1000) as [number, number];
+  const clusters = variant.fleet?.size ?? 1;
   const charges: Charge[] = [];
   let cause: Charge["cause"] = "fixed";
   const charge = (service: Charge["service"], dollars: number): unknown =>
-    charges.push({ service, cause, dollars });
+    charges.push({ service, cause, dollars: dollars * (cause === "fixed" ? 1 : clusters) });
   const storeCalls = (times: number, sample: Sample): void => {
     charge(
       "DynamoDB writes",
@@ -175,6 +181,7 @@ function monthlyCharges(measured: Measurements, cluster: Cluster, variant: Varia
   /** With no batching window, each message may be received and deleted by an invocation of its own. */
   const deliveries = (times: number, sample: Sample): void => {
     invocations(times, sample);
+    if (variant.fleet) invocations(times * (sample.invocations ?? 1), variant.fleet.surcharge);
     charge("SQS", times * (2 * (sample.invocations ?? 1) + (sample.SendMessage ?? 0)) * PRICE.sqsRequest);
   };
   const changes = (count: number, sample: Sample): void => {
@@ -218,7 +225,7 @@ function monthlyCharges(measured: Measurements, cluster: Cluster, variant: Varia
     cluster.canaries * items.canary.stored! +
     cluster.quotas * items.quota.stored! +
     (cluster.canaries + cluster.quotas) * (items.history.stored! + 2 * ITEM_OVERHEAD_BYTES);
-  charge("DynamoDB storage and backups", storedBytes * PRICE.storedByte);
+  charge("DynamoDB storage and backups", clusters * storedBytes * PRICE.storedByte);
   charge("SQS", cluster.shards * IDLE_POLLS_PER_SECOND * MONTH_SECONDS * PRICE.sqsRequest);
   invocations(MONTH_MINUTES, resync.idle);
   storeCalls(MONTH_SECONDS, forward.perSecond);
@@ -284,6 +291,41 @@ export function reviewCost({ config: { aws } }: Measurements["installation"], sa
     writeUnits * PRICE.writeUnit +
     (logBytes + PLATFORM_LOG_BYTES) * perLogByte;
   return (each * 1e6).toFixed(2);
+}
+
+const FLEET_TARGET_DOLLARS = 2;
+
+/** Each cluster is the small one of the table. The stack's fixed part is the fleet's own, as it was counted. */
+export function fleetCost(single: Measurements, fleet: FleetMeasurements): string {
+  const { forward, idleResync, changed, installation } = fleet;
+  // An idle cluster saves no cursor. At most, each handler saves its own at each heartbeat.
+  const cursorsPerSecond = (FLEET_SIZE * installation.settings.handlers.length * 1000) / HEARTBEAT_MS;
+  const measured = {
+    ...single,
+    installation,
+    metrics: single.metrics + 1,
+    resync: { ...single.resync, idle: idleResync },
+    forward: {
+      perSecond: combined([1, forward.perSecond], [cursorsPerSecond, { writeUnits: 1 }]),
+      notNeeded: combined(
+        [1, forward.notNeeded],
+        [60 / TENURE_SECONDS, { ...forward.start, invocations: 0 }],
+      ),
+    },
+  };
+  const difference = Object.entries(combined([1, changed], [-1, single.canary.changed]));
+  const surcharge = Object.fromEntries(difference.map(([name, more]) => [name, Math.max(more, 0)]));
+  const charges = monthlyCharges(measured, CLUSTERS[1]!, { fleet: { size: FLEET_SIZE, surcharge } });
+  const sum = (some: readonly Charge[]): number => some.reduce((total, { dollars }) => total + dollars, 0);
+  const each = (sum(charges) + PRICE.secret) / FLEET_SIZE;
+  const parts = SERVICES.map(
+    (name) => `${name} ${sum(charges.filter(({ service }) => service === name)).toFixed(2)}`,
+  );
+  return [
+    `${FLEET_SIZE} small clusters: $${each.toFixed(2)} a cluster a month (under ${FLEET_TARGET_DOLLARS}: ${each < FLEET_TARGET_DOLLARS ? "met" : "MISSED"})`,
+    `  In all: ${parts.join("; ")}; secret ${PRICE.secret.toFixed(2)}`,
+    `  forward's peak: ${forward.peakMemoryMb} MiB; an idle resync: ${Math.round(idleResync.billedMs!)} billed ms`,
+  ].join("\n");
 }
 
 export function costTable(measured: Measurements): string {

@@ -1,6 +1,7 @@
 import { admissionCost } from "./admission.ts";
 import { measureBundles } from "./bundles.ts";
-import { costTable, podCost } from "./cost.ts";
+import { costTable, fleetCost, podCost } from "./cost.ts";
+import { measureFleet } from "./fleet.ts";
 import { type Measurements, measureFunctions } from "./functions.ts";
 import { measureHandOver } from "./hand-over.ts";
 import { DELAYS } from "./recorder.ts";
@@ -64,6 +65,13 @@ function details({ canary, quota, items, resync, forward, metrics }: Measurement
   ].join("\n");
 }
 
+let measuring: Promise<Measurements> | undefined;
+
+function measureOnce(): Promise<Measurements> {
+  measuring ??= withRig(measureFunctions);
+  return measuring;
+}
+
 /** They need `npm run build`. */
 export const awsBenchmarks: Record<string, () => Promise<string>> = {
   "aws-bundles": measureBundles,
@@ -71,7 +79,11 @@ export const awsBenchmarks: Record<string, () => Promise<string>> = {
   "aws-list": () => withRig(measureRelists),
   "aws-admission": admissionCost,
   async "aws-cost"() {
-    const measured = await withRig(measureFunctions);
+    const measured = await measureOnce();
     return [invocationTable, details, costTable, podCost].map((part) => part(measured)).join("\n\n");
+  },
+  async "aws-fleet-cost"() {
+    const fleet = await measureFleet();
+    return fleetCost(await measureOnce(), fleet);
   },
 };

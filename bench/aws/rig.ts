@@ -6,7 +6,7 @@ import { rbacManifests } from "../../infra/manifests/rbac.ts";
 import { packageStack } from "../../infra/package.ts";
 import { startEksStandIn } from "../../src/sandbox/aws/eks.ts";
 import type { LocalFunction } from "../../src/sandbox/aws/lambda.ts";
-import { startMoto } from "../../src/sandbox/aws/moto.ts";
+import { type Moto, startMoto } from "../../src/sandbox/aws/moto.ts";
 import { deployLocally, type LocalStack } from "../../src/sandbox/aws/stack.ts";
 import type { ControlPlane } from "../../src/testing/control-plane.ts";
 import { CANARY_CRD } from "../../test/handlers/hpa-cleanup/many-canaries.ts";
@@ -33,6 +33,7 @@ export function medianOf(samples: readonly Sample[]): Sample {
 
 export interface Rig {
   readonly installation: Installation;
+  readonly moto: Moto;
   readonly plane: ControlPlane;
   /** In front of the API server. */
   readonly front: FaultProxy;
@@ -90,7 +91,7 @@ export async function withRig<T>(work: (rig: Rig) => Promise<T>, keys: object = 
       }
 
       try {
-        return await work({ installation, plane, front, stack, recorder, invoke });
+        return await work({ installation, moto, plane, front, stack, recorder, invoke });
       } finally {
         await Promise.all([stack.stop(), front.stop()]);
       }

@@ -1,7 +1,9 @@
+import { systemClock } from "../../base/clock.ts";
 import { UsageError } from "../../base/errors.ts";
 import { type StackTarget, stackTarget } from "../../config/aws.ts";
 import { attempt } from "../../ops/doctor/checks.ts";
 import type { Runtime, Setup } from "../../ops/runtime.ts";
+import { Turns } from "./fleet/turns.ts";
 import type { ReplicaOptions } from "./host/replica.ts";
 import { openAws } from "./open.ts";
 
@@ -12,6 +14,8 @@ export { openAws };
 /** A deployed stack: Lambda functions, with DynamoDB for the store, and EventBridge and SQS for the bus. */
 export function awsRuntime({ stage, region }: Partial<StackTarget>, { config, settings }: Setup): Runtime {
   const target = stackTarget(config.aws, { stage, region });
+  // Each cluster's check invokes every function, and a new account allows ten invocations at once.
+  const turns = new Turns(systemClock, 2, 2000);
   return {
     name: "aws",
     open: () => openAws(settings, target),
@@ -25,6 +29,11 @@ export function awsRuntime({ stage, region }: Partial<StackTarget>, { config, se
       attempt("aws", async () => {
         const { checkAws } = await import("./doctor/doctor.ts");
         return checkAws(settings, target, config.forwarder.runIn, connect);
+      }),
+    checkCluster: ({ name: cluster }, signal) =>
+      turns.take(async () => {
+        const { checkAwsCluster } = await import("./doctor/doctor.ts");
+        return checkAwsCluster(settings, target, config.forwarder.runIn, { cluster, signal });
       }),
     findBreak: async (shard) => (await import("./doctor/find-break.ts")).findBreak(settings, target, shard),
     // Every read is paid for.

@@ -21,6 +21,10 @@ const MINUTE = 60_000;
 async function aForwardedFleet(prepare?: (servers: Record<string, ApiServer>) => void) {
   const world = new World(1);
   const servers = { eu: new ApiServer(world), us: new ApiServer(world) } as Record<string, ApiServer>;
+  // Created again, so that it has another uid.
+  const system = { apiVersion: "v1", kind: "Namespace", metadata: { name: "kube-system" } };
+  servers.us!.remove(servers.us!.all("Namespace")[0]);
+  servers.us!.put(system);
   const store = new MemoryStore({ now: () => world.now });
   const clusters = ["dark", "eu", "us"].map((name) => ({ name, context: name }));
   const settings = toSettings(configSchema.parse({ clusters, handlers: { "./apps.ts": {} } }), {

@@ -60,10 +60,18 @@ describe("discovery", () => {
   });
 
   it("follows the pages of a list", async () => {
+    const lists = new Map<string, string[]>();
     onTestFinished(
-      moto.proxy.intercept(async ({ operation }, next) => {
-        if (operation === "GET /clusters") return { status: 200, body: { clusters: [], nextToken: "0" } };
-        return next();
+      moto.proxy.intercept(async ({ operation, caller, region }, next) => {
+        if (!/^GET \/clusters(\?|$)/.test(operation)) return next();
+        const key = `${caller} ${region}`;
+        if (!operation.includes("nextToken")) lists.set(key, ((await next()).body as any).clusters);
+        const [name, ...rest] = lists.get(key)!;
+        lists.set(key, rest);
+        return {
+          status: 200,
+          body: { clusters: name ? [name] : [], nextToken: rest.length ? "more" : null },
+        };
       }),
     );
     expect(await discover([])).toEqual({ clusters: all });
