@@ -12,7 +12,7 @@ import { faults } from "../../test/support/fault-proxy.ts";
 import { type FleetFront, startFleetFront } from "../../test/support/fleet-front.ts";
 import { until } from "../support.ts";
 import { DELAYS } from "./recorder.ts";
-import { medianOf, type Rig, type Sample, SCHEDULED, withRig } from "./rig.ts";
+import { CONFIG, medianOf, type Rig, type Sample, SCHEDULED, withRig } from "./rig.ts";
 
 export const FLEET_SIZE = 50;
 const NAMES = Array.from({ length: FLEET_SIZE }, (_, n) => `cluster-${n}`);
@@ -101,8 +101,11 @@ export function measureFleet(): Promise<FleetMeasurements> {
     aws: { kubeconfigSecret: "fleet" },
     clusters: NAMES.map((name) => ({ name, context: name })),
   };
-  return withRig(async (rig) => {
-    const front = await startFleetFront([rig.plane], NAMES);
-    return measureWith(rig, front).finally(() => front.stop());
-  }, config);
+  return withRig(
+    async (rig) => {
+      const front = await startFleetFront([rig.plane], NAMES);
+      return measureWith(rig, front).finally(() => front.stop());
+    },
+    { ...CONFIG, ...config },
+  );
 }

@@ -15,7 +15,7 @@ import { median, withPlane } from "../support.ts";
 import { DELAYS, Recorder } from "./recorder.ts";
 import { coresAt } from "./throttle.ts";
 
-const CONFIG = {
+export const CONFIG = {
   // Samples come back to back, and would time an instance's wait for its share of the default.
   limits: { requestsPerSecond: 5000 },
   handlers: { "hpa-cleanup": { gracePeriod: "0s" }, "resource-quota": {} },
