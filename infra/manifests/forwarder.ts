@@ -57,7 +57,7 @@ export function forwarderManifests(installation: Installation, projectDirectory:
         ...env,
       ],
     },
-    memoryMb: forwarderMemoryMb(config.forwarder),
+    memoryMb: forwarderMemoryMb(config.forwarder, installation.settings.fleet),
     mounts,
     volumes,
     placement: config.forwarder,
