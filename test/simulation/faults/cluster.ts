@@ -19,7 +19,8 @@ export const restore: Fault = {
       const goBack = server.snapshot();
       world.after(world.between(0, FAULTS_MS / 2 - 1), () => world.strikes("restore", 1) && goBack());
     });
-    const noticedBy = world.now + FAULTS_MS + 3 * config.watchTimeoutMs;
+    // A forwarder that is frozen when the faults stop, or that takes over after that, begins to look later.
+    const noticedBy = world.now + FAULTS_MS + 6 * config.watchTimeoutMs;
     expectations.push(() => (world.now < noticedBy ? "the restore may not have been noticed" : undefined));
   },
 };

@@ -33,6 +33,11 @@ export const slots: Feature = {
       if (handler === name && result?.slot && !context.slots.own)
         versionWhenTaken.set(metadata.name, metadata.resourceVersion);
     });
+    // A restore of etcd can bring that version back.
+    server.on(
+      "changed",
+      ({ object }) => object.kind === "App" && versionWhenTaken.delete(object.metadata.name),
+    );
     // So may one for which something was done elsewhere.
     const mayBeRolling = (write: Write) => {
       const { handler, app, decision } = scene.originOf(write);
