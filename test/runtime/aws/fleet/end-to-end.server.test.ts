@@ -232,8 +232,9 @@ describe("a released stack that grows into a fleet", () => {
     expect(
       Object.fromEntries(doctor.json.clusters.map(({ name, checks }: any) => [name, failed(checks)])),
     ).toEqual({
-      [at.name]: [],
-      us: [],
+      // Neither has the quotas' CRD, and the release left an object that no shard matches.
+      [at.name]: ["one function: chores shards", "one function: cluster-quota kinds", "main function"],
+      us: ["one function: cluster-quota kinds", "main function"],
       dark: ["one function: connection", "main function", "resync function", "forward function", "engine"],
     });
     expect(failed(doctor.json.checks)).toEqual([]);
