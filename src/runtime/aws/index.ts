@@ -30,10 +30,15 @@ export function awsRuntime({ stage, region }: Partial<StackTarget>, { config, se
         const { checkAws } = await import("./doctor/doctor.ts");
         return checkAws(settings, target, config.forwarder.runIn, connect);
       }),
-    checkCluster: ({ name: cluster }, signal) =>
+    checkCluster: (member, signal) =>
       turns.take(async () => {
         const { checkAwsCluster } = await import("./doctor/doctor.ts");
-        return checkAwsCluster(settings, target, config.forwarder.runIn, { cluster, signal });
+        const { checkMemberHooks } = await import("./doctor/admission.ts");
+        const narrowed = { cluster: member.name, signal };
+        return [
+          ...(await checkAwsCluster(settings, target, config.forwarder.runIn, narrowed)),
+          ...(await checkMemberHooks(settings, target, member, signal)),
+        ];
       }),
     findBreak: async (shard) => (await import("./doctor/find-break.ts")).findBreak(settings, target, shard),
     // Every read is paid for.

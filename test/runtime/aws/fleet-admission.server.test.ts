@@ -11,6 +11,7 @@ import { urlEvent } from "../../../src/sandbox/aws/function-url.ts";
 import { MOTO_REGION as region } from "../../../src/sandbox/aws/moto.ts";
 import { awsFailure } from "../../../src/sandbox/aws/proxy.ts";
 import { aReview } from "../../engine/admission/support.ts";
+import { runCli } from "../../support/cli.ts";
 import { deployHarshly } from "../../support/lambda/index.ts";
 import { useMoto } from "./support.ts";
 
@@ -69,6 +70,17 @@ it("answers each cluster of a fleet by its own mode and pauses, for policies alo
       ({ outcome }) => outcome,
     );
   expect([await outcomesOf("eu"), await outcomesOf("us")]).toEqual([["refused"], ["would-refuse"]]);
+
+  // No cluster is there, so this shows only that each is asked.
+  stack.urls.set(names.admission, "https://127.0.0.1:1");
+  const flags = ["--aws", "--config", config, "--cluster", "eu", "-o", "json"];
+  const { clusters } = JSON.parse((await runCli(["doctor", ...flags], { env: moto().env })).stdout);
+  expect(clusters[0].checks).toContainEqual(
+    expect.objectContaining({
+      name: "webhook configuration",
+      detail: expect.stringContaining("Not checked"),
+    }),
+  );
 
   await admission.kill();
   onTestFinished(moto().proxy.intercept(() => awsFailure(400, "AccessDeniedException")));

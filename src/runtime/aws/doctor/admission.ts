@@ -1,11 +1,11 @@
 import { messageOf } from "../../../base/errors.ts";
-import { checkCluster, type Settings, type Store } from "../../../engine/index.ts";
+import { checkCluster, type Member, type Settings, type Store } from "../../../engine/index.ts";
 import type { Cluster } from "../../../kube/cluster.ts";
 import { checkAdmission } from "../../../ops/doctor/admission.ts";
 import { attempt, type Check } from "../../../ops/doctor/checks.ts";
 import { isFunctionUrl, stackWebhookAddress } from "../../webhook-address.ts";
 import { type AdmissionUrl, findAdmissionUrl } from "../admission-url.ts";
-import type { StackNames } from "../names.ts";
+import { type StackNames, stackNames } from "../names.ts";
 import type { AwsTarget } from "../open.ts";
 import type { Finding } from "./resources.ts";
 
@@ -91,4 +91,18 @@ export async function checkStackHooks({
       },
     ];
   }
+}
+
+/** The same for a cluster of a fleet. What is wrong with the URL is among the fleet's own checks. */
+export async function checkMemberHooks(
+  { clusterName }: Settings,
+  target: AwsTarget,
+  member: Member<Cluster, Store | undefined>,
+  signal: AbortSignal,
+): Promise<Check[]> {
+  const { settings, store } = member;
+  if (store === undefined) return [];
+  const names = stackNames(clusterName, target.stage);
+  const { url } = await checkAdmissionUrl(settings, names, target);
+  return checkStackHooks({ settings, store, names, url, connect: () => member.connect({ signal }) });
 }
