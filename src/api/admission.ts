@@ -46,6 +46,7 @@ export interface AdmissionContext<T = KubeObject, Options = unknown> {
   readonly now: number;
 }
 
+/** What a hook must return. `{}` allows the request. */
 export interface Validation {
   /** Refuses the request, with this message. */
   readonly deny?: string;
@@ -60,7 +61,7 @@ export interface Mutation extends Validation {
 
 type Review<T, Options, Answer> = {
   // A method, so that a policy of any kind fits the engine's general type.
-  method(object: T, context: AdmissionContext<T, Options>): Answer | undefined | Promise<Answer | undefined>;
+  method(object: T, context: AdmissionContext<T, Options>): Answer | Promise<Answer>;
 }["method"];
 
 /** A CEL test that the API server makes first. It calls the hook only if all are true. */

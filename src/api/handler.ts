@@ -73,10 +73,16 @@ export interface Result<State = unknown> {
   readonly slot?: { readonly note?: Json };
 }
 
-/** Something about an object that needs a person. */
+/** Something about an object or a cluster that needs a person. */
 export interface Diagnostic {
   readonly problem: string;
   readonly remedy: string;
+}
+
+export interface PreflightContext<Options = unknown>
+  extends Pick<Context<Options>, "clusterName" | "clusterLabels" | "options" | "signal"> {
+  /** Neither needs a permission. */
+  readonly cluster: Pick<ClusterReader, "discover" | "serverVersion">;
 }
 
 type Decide<T, Options, State> = {
@@ -144,8 +150,20 @@ export interface Handler<Own extends Kind = Kind, Options = unknown, State = unk
   };
   /** Admission hooks, on any kinds. They have the handler's options, permissions, mode and pauses. */
   readonly admission?: ByOptions<Options, AdmissionHooks<Kind, Options>>;
-  /** What is wrong with an own object, for `shardloop doctor`, which shows each as a warning. */
-  diagnose?(object: ObjectOf<Own>, options: Options): readonly Diagnostic[];
+  /**
+   * Why the handler must not run on this cluster with these options. If it gives a reason, `doctor` and `plan`
+   * fail, `run` refuses to start, and `reconcile` is not called. Reconciles ask again ten minutes after it gave none.
+   */
+  preflight?(context: PreflightContext<Options>): readonly Diagnostic[] | Promise<readonly Diagnostic[]>;
+  /**
+   * What is wrong with an own object, for `shardloop doctor`, which shows each as a warning. `shard` is undefined
+   * if none matches the object.
+   */
+  diagnose?(
+    object: ObjectOf<Own>,
+    options: Options,
+    where: { readonly shard: string | undefined },
+  ): readonly Diagnostic[];
   /** Takes back what the handler added to the object, for `shardloop release`. */
   readonly release?: Decide<ObjectOf<Own>, Options, State>;
 }

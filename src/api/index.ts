@@ -72,8 +72,10 @@ export {
 export {
   type ByOptions,
   type Context,
+  type Diagnostic,
   defineHandler,
   type Handler,
+  type PreflightContext,
   type Result,
   type SlotHolder,
   TerminalError,

@@ -22,6 +22,7 @@ const HANDLER_KEYS: Record<keyof Handler, true> = {
   sideEffects: true,
   finalizer: true,
   admission: true,
+  preflight: true,
   diagnose: true,
   release: true,
 };

@@ -11,6 +11,7 @@ export type { CheckedAction, CheckedWrite } from "./decide/actions.ts";
 export { APPLIED_ANNOTATION } from "./decide/children.ts";
 export { type Address, type Engine, newRequest } from "./engine.ts";
 export { classifyError, StoreError } from "./errors.ts";
+export { REFUSALS } from "./fleet/breaker.ts";
 export { resyncCluster } from "./fleet/catch-up.ts";
 export { Fleet, type FleetEngineParts, logFor, type ServedCluster } from "./fleet/fleet.ts";
 export { FleetWorker } from "./fleet/fleet-worker.ts";
@@ -46,6 +47,7 @@ export { deliverOutsideEvents, outsideEventRules } from "./outside-events.ts";
 export { listOwnObjects } from "./own-objects.ts";
 export { type Ownership, ownershipOf } from "./ownership.ts";
 export { type ObjectPlan, type Plan, type Planner, plan } from "./plan.ts";
+export { describeRefusal, preflight, refusalToStart } from "./preflight.ts";
 export {
   type Budget,
   type BudgetUse,

@@ -38,13 +38,29 @@ export function unknownName(what: string, name: string, known: readonly string[]
   return new UsageError("UNKNOWN_NAME", `There is no ${what} named ${JSON.stringify(name)}. ${remedy}.`);
 }
 
-export function requireHandler(settings: Settings, name: string): ActiveHandler {
+/** What must happen before a handler with admission hooks leaves the config. Undefined for any other. */
+export function hookRemoval({ admission }: Pick<Settings, "admission">, name: string): string | undefined {
+  const own = admission?.hooks.filter(({ handler }) => handler === name) ?? [];
+  if (own.length === 0) return undefined;
+  const how =
+    own.length === admission?.hooks.length
+      ? "delete the webhook configurations that `shardloop manifests` printed"
+      : "apply `shardloop manifests` for the config without it, and delete a webhook configuration that is no longer printed";
+  return `Before you stop serving ${name}, ${how}. A hook that is left behind under failurePolicy: Fail refuses every request that it matches.`;
+}
+
+/** `ifPolicy` is what to do instead, if the name is a policy's. */
+export function requireHandler(
+  settings: Settings,
+  name: string,
+  ifPolicy = "To see what it would do, run `shardloop plan`.",
+): ActiveHandler {
   const handler = handlerNamed(settings, name);
   if (handler !== undefined) return handler;
   if (settings.admission?.hooks.some((hook) => hook.handler === name)) {
     throw new UsageError(
       "UNKNOWN_NAME",
-      `${name} is an admission policy, and reconciles nothing. To see what it would do, run \`shardloop plan\`.`,
+      `${name} is an admission policy, and reconciles nothing. ${ifPolicy}`,
     );
   }
   throw unknownName(

@@ -5,6 +5,7 @@ import { examples, flagsOf, nonEmpty } from "../common.ts";
 import { type Opened, oneListed, withInstallation } from "../installation.ts";
 import { addRuntimeFlags } from "../target.ts";
 import { notice, print, printJson, withProgress, yellow } from "../terminal/output.ts";
+import { pausedHookLines } from "../terminal/views/hooks.ts";
 
 /** A pause needs no handler's code, and is most wanted when that is broken. */
 function onBrokenHandlers({ message }: Error): void {
@@ -40,6 +41,7 @@ function pauseWrites(handler: string | undefined, command: Command): Promise<voi
       const where = opened.coversFleet ? " in the whole fleet" : cluster ? ` in ${cluster}` : "";
       const resume = `shardloop resume${cluster ? ` --cluster ${cluster}` : ""}`;
       print(`Paused ${handler ?? "every handler"}${where}: no new write starts until "${resume}".`);
+      for (const line of pausedHookLines(opened.whole.settings, handler)) print(line);
     },
     { onBrokenHandlers },
   );

@@ -16,12 +16,13 @@ interface ReleaseFlags extends CommonFlags, RuntimeFlags {
 }
 
 async function release(opened: Opened, name: string, flags: ReleaseFlags): Promise<void> {
-  const [{ Release }, { requireHandler }, { planLines, summaryLine }, { releaseLines }] = await Promise.all([
-    import("../../ops/release/release.ts"),
-    import("../../ops/names.ts"),
-    import("../terminal/views/plan.ts"),
-    import("../terminal/views/release.ts"),
-  ]);
+  const [{ Release }, { hookRemoval, requireHandler }, { planLines, summaryLine }, { releaseLines }] =
+    await Promise.all([
+      import("../../ops/release/release.ts"),
+      import("../../ops/names.ts"),
+      import("../terminal/views/plan.ts"),
+      import("../terminal/views/release.ts"),
+    ]);
   const timeoutMs = parseDuration(flags.timeout);
   if (!timeoutMs)
     throw new UsageError(
@@ -29,7 +30,8 @@ async function release(opened: Opened, name: string, flags: ReleaseFlags): Promi
       `--timeout ${JSON.stringify(flags.timeout)} is no time to wait. Write it like 90s or 1h.`,
     );
   const { member, operator } = await oneListed(opened, "A release is made in one cluster at a time.");
-  const handler = requireHandler(operator.settings, name);
+  const hooks = hookRemoval(operator.settings, name);
+  const handler = requireHandler(operator.settings, name, `There is nothing to take back. ${hooks}`);
   const cluster = await connectTo(member, flags, { pin: !flags.dryRun });
   const job = await Release.of(operator, cluster, handler);
   const json = flags.output === "json";
@@ -55,7 +57,7 @@ async function release(opened: Opened, name: string, flags: ReleaseFlags): Promi
   );
   if (result.left.length > 0) process.exitCode = EXIT.failure;
   if (json) printJson({ handler: name, paused: true, ...result });
-  else printLines(releaseLines(name, result, operator.settings.fleet && member.name));
+  else printLines(releaseLines(name, result, operator.settings.fleet && member.name, hooks));
 }
 
 export function register(program: Command): void {

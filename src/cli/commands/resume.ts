@@ -6,6 +6,7 @@ import { type CommonFlags, EXIT, examples, flagsOf } from "../common.ts";
 import { acrossFleet, type Opened, oneListed, withInstallation } from "../installation.ts";
 import { addFleetFlags, type FleetFlags } from "../target.ts";
 import { count, notice, print, printJson, red, withProgress } from "../terminal/output.ts";
+import { resumedHookLines } from "../terminal/views/hooks.ts";
 
 const WAITING = "Waiting until every worker knows";
 
@@ -64,6 +65,7 @@ function resumeWrites(handler: string | undefined, command: Command): Promise<vo
       print(
         opened.whole.settings.fleet && isHeld ? "No writes were resumed." : "There was nothing to resume.",
       );
+    for (const line of resumedHookLines(opened.whole.settings, resumed)) print(line);
     printStaying(pauses, opened.whole.settings.fleet && flags.cluster);
     for (const { name, pauses: own = {} } of clusters) printStaying(own, name);
   });

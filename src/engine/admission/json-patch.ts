@@ -6,12 +6,19 @@ export type PatchOperation =
   | { readonly op: "add"; readonly path: string; readonly value: unknown }
   | { readonly op: "remove"; readonly path: string };
 
+function onlyRemoves(change: unknown): boolean {
+  const values = isRecord(change) ? Object.values(change) : [];
+  return change === null || (values.length > 0 && values.every(onlyRemoves));
+}
+
 function operationsAt(parent: string, target: Record<string, unknown>, changes: object): PatchOperation[] {
   return Object.entries(changes).flatMap(([key, change]): PatchOperation[] => {
     const path = `${parent}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`;
     const has = Object.hasOwn(target, key);
     const current = has ? target[key] : undefined;
-    if (change === null) return has ? [{ op: "remove", path }] : [];
+    // The RFC would add an empty parent for a field that is to be removed.
+    if (!has && onlyRemoves(change)) return [];
+    if (change === null) return [{ op: "remove", path }];
     if (isRecord(change) && isRecord(current)) return operationsAt(path, current, change);
     const value = applyMergePatch(undefined, change);
     // On an object's field, "add" also replaces.

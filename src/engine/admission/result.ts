@@ -1,9 +1,10 @@
 import { TerminalError } from "../../api/handler.ts";
-import { isRecord } from "../../base/json.ts";
+import { cloneJson, isRecord } from "../../base/json.ts";
 import type { LargeIntegers } from "../../base/large-integers.ts";
 import { pathOfNonNumber } from "../decide/result.ts";
 import type { ActiveHook } from "./hook.ts";
 import { type PatchOperation, toJsonPatch } from "./json-patch.ts";
+import { mistypedMetadata } from "./metadata.ts";
 import type { ReviewRequest } from "./wire.ts";
 
 const MAX_MESSAGE_LENGTH = 4096;
@@ -19,7 +20,7 @@ export interface HookResult {
 
 /** What a hook returned. A mistake in it is a failure, since read loosely it would allow what was to be refused. */
 export function checkHookResult(
-  returned: unknown,
+  result: unknown,
   { type }: ActiveHook,
   { object, operation }: ReviewRequest,
   integers: LargeIntegers,
@@ -27,7 +28,8 @@ export function checkHookResult(
   function refuse(problem: string): never {
     throw new TerminalError(`The result of ${type} is not valid: ${problem}. Correct the handler.`);
   }
-  const result = returned ?? {};
+  if (result === undefined || result === null)
+    refuse('it returned nothing. Write `return {}` to allow, or `return { deny: "why" }`');
   if (!isRecord(result)) refuse('it is not an object. Return {} to allow, or { deny: "why" }');
   const keys = type === "mutate" ? ["patch", "deny", "warnings"] : ["deny", "warnings"];
   const stray = Object.keys(result).find((key) => !keys.includes(key));
@@ -47,6 +49,8 @@ export function checkHookResult(
       "the patch copies one of several large integers that are the same as numbers. Give it as a BigInt",
     ),
   );
+  const mistake = mistypedMetadata(cloneJson(exact));
+  if (mistake !== undefined) refuse(`patch.${mistake}`);
   const operations = deny === undefined && Object.keys(patch).length > 0 ? toJsonPatch(object, exact) : [];
   if (operation === "DELETE" && operations.length > 0) refuse("a DELETE cannot be patched");
   return {

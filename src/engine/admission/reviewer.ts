@@ -18,6 +18,10 @@ import {
 } from "./wire.ts";
 
 const LAST_SAVE_MS = 2000;
+/** In a fleet, a cluster with no review for this long reads its pauses only this often. */
+const REST_MS = 30_000;
+/** How long the reviews that end a rest wait for the pauses. */
+const WAKING_MS = 250;
 
 export interface ReviewCall {
   /** A hook's `path`, with no query. */
@@ -66,13 +70,16 @@ interface Served {
   readonly recorder: Recorder;
 }
 
-/** Answers the API server's reviews for one cluster. It knows no HTTP, and no answer waits for the store. */
+/** Answers the API server's reviews for one cluster. It knows no HTTP, and no answer waits long for the store. */
 export class Reviewer {
   readonly #engine: AdmissionEngine;
   readonly #served = new Map<string, Served>();
   readonly #shared: SharedReads;
   readonly #pauses: KnownPauses;
   #cancelTimer: (() => void) | undefined;
+  #reviewedAt = Number.NEGATIVE_INFINITY;
+  #polledAt = Number.NEGATIVE_INFINITY;
+  #waking: Promise<unknown> | undefined;
 
   constructor(engine: AdmissionEngine) {
     const { clock, settings } = engine;
@@ -87,9 +94,32 @@ export class Reviewer {
 
   /** For a process that stays up: keeps the pauses current and saves the records, until `stop`. */
   start(): void {
+    const { clock } = this.#engine;
     this.#cancelTimer?.();
-    void this.sync(0);
-    this.#cancelTimer = this.#engine.clock.after(PAUSE_POLL_MS, () => this.start());
+    if (this.#isResting() && clock.monotonic() - this.#polledAt < REST_MS) void this.save("due");
+    else {
+      this.#polledAt = clock.monotonic();
+      void this.sync(0);
+    }
+    this.#cancelTimer = clock.after(PAUSE_POLL_MS, () => this.start());
+  }
+
+  #isResting(): boolean {
+    const { settings, clock } = this.#engine;
+    const isPolling = this.#cancelTimer !== undefined;
+    return isPolling && settings.fleet !== undefined && clock.monotonic() - this.#reviewedAt >= REST_MS;
+  }
+
+  /** What a review must wait for, so that a pause holds as soon for a cluster that was at rest. */
+  #wake(): Promise<unknown> | undefined {
+    const { clock } = this.#engine;
+    if (this.#isResting()) {
+      this.#waking = atMost(clock, WAKING_MS, this.#pauses.refresh()).then(() => {
+        this.#waking = undefined;
+      });
+    }
+    this.#reviewedAt = clock.monotonic();
+    return this.#waking;
   }
 
   /** Reads the pauses and saves the records, if either is due. It waits no longer than this, and never rejects. */
@@ -125,9 +155,10 @@ export class Reviewer {
     if (request === undefined)
       return rejected(400, "The body is not an admission.k8s.io/v1 AdmissionReview.");
     let timeoutMs = timeFor(served.hook, call);
-    if (call.awaitPauses) {
-      const start = this.#engine.clock.monotonic();
-      await call.awaitPauses(this.#pauses.refresh());
+    const start = this.#engine.clock.monotonic();
+    const waiting = call.awaitPauses?.(this.#pauses.refresh()) ?? this.#wake();
+    if (waiting) {
+      await waiting;
       timeoutMs = Math.max(Math.floor(timeoutMs - (this.#engine.clock.monotonic() - start)), 1);
     }
     const response = await this.#review(served, request, timeoutMs);

@@ -8,6 +8,7 @@ import { LargeIntegers } from "../../base/large-integers.ts";
 import { mayAdmitIn } from "../admission/exemptions.ts";
 import { notingIntegers } from "../calls.ts";
 import type { LogFields } from "../logger.ts";
+import { requirePreflight } from "../preflight.ts";
 import { isInNamespaces } from "../routing.ts";
 import type { CheckedAction } from "./actions.ts";
 import { callHandler, type Purpose } from "./lifecycle.ts";
@@ -111,6 +112,10 @@ function deletes(action: CheckedAction): boolean {
 
 /** Asks the handler, and checks its answer. It reads the cluster and writes nothing. */
 export async function decide(question: Question): Promise<Decision> {
+  const { handler, purpose, object } = question;
+  // What the handler has added can still be taken back.
+  if (handler.definition.preflight && purpose === "reconcile" && !object.metadata.deletionTimestamp)
+    await requirePreflight(question);
   let usedEarlierList = false;
   const onUse = (): void => {
     usedEarlierList = true;

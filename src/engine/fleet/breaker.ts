@@ -3,6 +3,7 @@ import { formatDuration } from "../../base/duration.ts";
 import { messageOf, ShardloopError } from "../../base/errors.ts";
 import type { Cluster } from "../../kube/cluster.ts";
 import type { Engine } from "../engine.ts";
+import { HANDLER_REFUSES, refusalToStart } from "../preflight.ts";
 import { clusterUid } from "../records/identity.ts";
 import { readRecord, type Storage, updateRecord } from "../records/record.ts";
 import { type Connection, guardedCluster } from "./guarded-cluster.ts";
@@ -14,7 +15,8 @@ const SHORTEST_CHECK_MS = 1000;
 const PATIENCE_WHILE_DOWN = 3;
 /** However many calls fail, they cause a check at most this often. */
 const SUSPECT_EVERY_MS = 1000;
-const REFUSALS: readonly string[] = ["WRONG_CLUSTER", "CLUSTER_LISTED_TWICE"];
+/** The codes of a cluster that answers, and is not served. */
+export const REFUSALS: readonly string[] = ["WRONG_CLUSTER", "CLUSTER_LISTED_TWICE", HANDLER_REFUSES];
 
 export interface BreakerParts extends Storage, Pick<Engine, "settings" | "log" | "observer"> {
   connect(): Promise<Cluster>;
@@ -187,6 +189,7 @@ export class Breaker {
       const cluster = await client;
       this.#server = cluster.server;
       await this.#parts.identify(uid, cluster.server);
+      await this.#requireFit(cluster);
       this.#closing.signal.throwIfAborted();
       const lost = new AbortController();
       this.#open = { cluster, uid, lost: lost.signal, lose: (reason) => lost.abort(reason) };
@@ -197,6 +200,14 @@ export class Breaker {
       await this.#disconnect(error);
       throw error;
     }
+  }
+
+  /** After the pin, so that the cluster's admission has its records. */
+  async #requireFit(cluster: Cluster): Promise<void> {
+    const { settings } = this.#parts;
+    if (!settings.handlers.some(({ definition }) => definition.preflight)) return;
+    const refusal = await this.#inTime((signal) => refusalToStart(settings, cluster, signal)).catch(() => {});
+    if (refusal) throw refusal;
   }
 
   async #inTime<T>(ask: (signal: AbortSignal) => Promise<T>): Promise<T> {

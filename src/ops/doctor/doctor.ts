@@ -6,6 +6,7 @@ import {
   hasSlot,
   ownershipOf,
   ownSources,
+  preflight,
   refTo,
   checkCluster as requireOwnCluster,
   slotsOf,
@@ -108,6 +109,11 @@ async function checkShards(name: string, handler: ActiveHandler, target: CheckTa
   return checks.length > 0 ? checks : [{ name, status: "ok", detail: `Every object has one: ${spread}` }];
 }
 
+async function checkPreflight(name: string, handler: ActiveHandler, target: CheckTarget): Promise<Check[]> {
+  const found = await preflight(handler, target.settings, target.cluster, target.signal);
+  return found.map(({ problem, remedy }) => ({ name, status: "failed", detail: problem, remedy }));
+}
+
 /** Checks a cluster with the connection's own credentials. It changes nothing and never rejects. */
 export async function checkCluster(target: CheckTarget): Promise<Check[]> {
   const { settings, cluster, store } = target;
@@ -126,6 +132,7 @@ export async function checkCluster(target: CheckTarget): Promise<Check[]> {
   }
   for (const handler of settings.handlers) {
     const owner = handler.definition.name;
+    await run(`${owner} preflight`, (name) => checkPreflight(name, handler, target));
     await run(`${owner} kinds`, (name) => checkKinds(name, handler, target));
     await run(`${owner} permissions`, (name) => checkGrants(name, handlerGrants(handler, settings), target));
     await run(`${owner} shards`, (name) => checkShards(name, handler, target));

@@ -24,9 +24,9 @@ export async function checkObjects(name: string, handler: ActiveHandler, target:
   const checks: Check[] = [];
   let unnamed = 0;
   for (const { kind, namespace } of ownSources(settings, handler)) {
-    const diagnose = (object: KubeObject): readonly Diagnostic[] => {
+    const diagnose = (object: KubeObject, shard: string | undefined): readonly Diagnostic[] => {
       try {
-        return [...(definition.diagnose?.(kind.check(object), options) ?? [])];
+        return [...(definition.diagnose?.(kind.check(object), options, { shard }) ?? [])];
       } catch (error) {
         return [
           { problem: `diagnose threw: ${messageOf(error)}`, remedy: "Mend the handler, or the object" },
@@ -37,8 +37,9 @@ export async function checkObjects(name: string, handler: ActiveHandler, target:
       for await (const { items } of listPages(cluster, kind, { namespace, signal })) {
         for (const object of items) {
           const ref = refTo(kind, object.metadata);
-          if (!ownershipOf(settings, handler, { ref, object, hasSlot: false }).ours) continue;
-          for (const { problem, remedy } of diagnose(object)) {
+          const ownership = ownershipOf(settings, handler, { ref, object, hasSlot: false });
+          if (!ownership.ours) continue;
+          for (const { problem, remedy } of diagnose(object, ownership.shard)) {
             if (checks.length === MAX_NAMED) unnamed++;
             else
               checks.push({ name, status: "warning", detail: `${describeObject(ref)}: ${problem}`, remedy });

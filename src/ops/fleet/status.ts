@@ -5,6 +5,7 @@ import {
   type Member,
   type Pauses,
   type QueueDepth,
+  REFUSALS,
   readHealth,
   readPauses,
 } from "../../engine/index.ts";
@@ -16,7 +17,6 @@ import { operatorFor } from "./members.ts";
 import { isListCurrent, readShared, type Shared } from "./shared.ts";
 
 const READ_TIMEOUT_MS = 30_000;
-const REFUSALS = ["WRONG_CLUSTER", "CLUSTER_LISTED_TWICE"];
 
 /** In the order in which they are shown. */
 const STATES = [

@@ -1,9 +1,19 @@
 import { systemClock } from "../../base/clock.ts";
-import { budgetOf, modesOf, type Planner, plan, planAdmission, readBudget } from "../../engine/index.ts";
+import { messageOf } from "../../base/errors.ts";
+import {
+  budgetOf,
+  describeRefusal,
+  modesOf,
+  type Planner,
+  plan,
+  planAdmission,
+  preflight,
+  readBudget,
+} from "../../engine/index.ts";
 import { requireConnection } from "../doctor/preflight.ts";
 import { unknownName } from "../names.ts";
 import { admissionReport } from "./admission.ts";
-import { type BudgetRoom, joinReports, type PlanReport, reportOf } from "./report.ts";
+import { type BudgetRoom, joinReports, type PlannedNote, type PlanReport, reportOf } from "./report.ts";
 
 export interface PlanRequest {
   readonly handler?: string;
@@ -23,12 +33,35 @@ export async function makePlan(
     { settings, cluster, store, clock: systemClock },
     { handler, onObject: () => onProgress?.(++objects) },
   );
-  const report = reportOf(planned, await roomInBudgets({ settings, store }));
+  const found = reportOf(planned, await roomInBudgets({ settings, store }));
+  const refusals = await preflightFailures({ settings, cluster }, handler);
+  const report =
+    refusals.length === 0
+      ? found
+      : joinReports([{ ...found, notes: [...refusals, ...found.notes] }], found.summary.objects);
   if (settings.admission === undefined) return report;
   const reviewed = admissionReport(
     await planAdmission({ settings, cluster, store, clock: systemClock }, handler),
   );
   return joinReports([report, reviewed], report.summary.objects + reviewed.summary.objects);
+}
+
+/** A handler that refuses the cluster fails the plan, even if it has no object yet. */
+async function preflightFailures(
+  { settings, cluster }: Pick<Planner, "settings" | "cluster">,
+  only: string | undefined,
+): Promise<PlannedNote[]> {
+  const notes: PlannedNote[] = [];
+  for (const handler of settings.handlers) {
+    const { name } = handler.definition;
+    if (only !== undefined && only !== name) continue;
+    const reason = await preflight(handler, settings, cluster).then(
+      (found) => (found.length > 0 ? describeRefusal(handler, found) : undefined),
+      (error: unknown) => `preflight failed: ${messageOf(error)}`,
+    );
+    if (reason !== undefined) notes.push({ handler: name, type: "failure", reason });
+  }
+  return notes;
 }
 
 async function roomInBudgets({

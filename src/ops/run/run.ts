@@ -114,6 +114,10 @@ export async function runEngine(options: RunOptions, stop: AbortSignal): Promise
   const tracing = await loadTracing(log);
   const observer = tracing?.addTo(metrics?.observer ?? {}) ?? metrics?.observer ?? {};
   const cluster = settings.fleet === undefined ? await connect(undefined) : undefined;
+  if (cluster !== undefined && settings.handlers.some(({ definition }) => definition.preflight)) {
+    const { refuseUnfitCluster } = await import("./refusal.ts");
+    await refuseUnfitCluster({ settings, cluster, log, webhooks: admission?.address.name });
+  }
   let started = false;
   const reconcile = (until: AbortSignal, onStart?: (engine: RunningEngine) => void): Promise<void> =>
     reconcileUntil(until, { ...options, cluster, metrics, observer }, (engine) => {

@@ -13,7 +13,7 @@ import { stringifyJson } from "../../../src/base/json.ts";
 import { makePlan } from "../../../src/ops/plan/plan.ts";
 import { type ControlPlane, runScenario } from "../../../src/testing/index.ts";
 import { sharedPlane } from "../../support/servers.ts";
-import { exactJson, mergePatches, parseExactly, targets } from "./patches.ts";
+import { exactJson, mergePatches, needed, parseExactly, targets } from "./patches.ts";
 import { aPolicy, settingsOf } from "./support.ts";
 
 let plane: ControlPlane;
@@ -59,7 +59,7 @@ it("patches as the API server's own merge would, whatever the keys and numbers",
       };
       const created: any = await plane.cluster.create(Blob, blob, { dryRun: true });
       expect(exactJson(parseExactly(stringifyJson(created)).spec)).toBe(
-        exactJson(applyMergePatch(spec, changes)),
+        exactJson(applyMergePatch(spec, needed(spec, changes))),
       );
     }
   });

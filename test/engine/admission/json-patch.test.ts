@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { applyMergePatch } from "../../../src/api/index.ts";
-import { exactJson, mergePatches, parseExactly, targets } from "./patches.ts";
+import { exactJson, mergePatches, needed, parseExactly, targets } from "./patches.ts";
 import { aPolicy, aReview, aReviewer } from "./support.ts";
 
 /** RFC 6902's add and remove, failing wherever the RFC says that they must. */
@@ -38,13 +38,23 @@ it("does what the merge patch would, and nothing the second time", () => {
     fc.asyncProperty(targets, mergePatches, async (spec, changes) => {
       mutate = () => ({ patch: { spec: changes } });
       const text = exactJson({ metadata: { name: "web" }, spec });
-      const wanted = exactJson({ metadata: { name: "web" }, spec: applyMergePatch(spec, changes) });
+      const wanted = exactJson({
+        metadata: { name: "web" },
+        spec: applyMergePatch(spec, needed(spec, changes)),
+      });
 
       expect(exactJson(applied(parseExactly(text), await patchFor(text, served)))).toBe(wanted);
       expect(await patchFor(wanted, served)).toEqual([]);
     }),
     { seed: 16, numRuns: 150 },
   );
+});
+
+it("adds no parent for a field that it only removes, and adds one that is asked for", async () => {
+  mutate = () => ({ patch: { metadata: { labels: { drop: null } }, spec: { emptyDir: {} } } });
+  expect(await patchFor('{"metadata":{},"spec":{}}')).toEqual([
+    { op: "add", path: "/spec/emptyDir", value: {} },
+  ]);
 });
 
 it("keeps the digits of a large integer that the policy copies, and ignores its edits of the object", async () => {

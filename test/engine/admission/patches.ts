@@ -38,3 +38,18 @@ export function parseExactly(text: string): any {
     /^#-?\d+$/.test(typeof value === "string" ? value : "") ? BigInt(value.slice(1)) : value,
   );
 }
+
+/** The merge patch, less removals under a parent that is not there. */
+export function needed(target: any, changes: any): any {
+  const isObject = (value: any) => value !== null && Object.getPrototypeOf(value) === Object.prototype;
+  const setsNothing = (change: any): boolean =>
+    change === null ||
+    (isObject(change) && Object.keys(change).length > 0 && Object.values(change).every(setsNothing));
+  if (!isObject(target) || !isObject(changes)) return changes;
+  return Object.fromEntries(
+    Object.entries(changes).flatMap(([key, change]) => {
+      if (Object.hasOwn(target, key)) return [[key, needed(target[key], change)]];
+      return setsNothing(change) ? [] : [[key, change]];
+    }),
+  );
+}

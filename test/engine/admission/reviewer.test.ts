@@ -87,6 +87,22 @@ describe("a policy that fails", () => {
     { how: "throws", validate: () => Promise.reject(new Error("hunter2")), cause: "hunter2" },
     { how: "hangs", validate: never, cause: "did not answer within its timeout of 5s" },
     { how: "returns false", validate: () => false, cause: "it is not an object" },
+    { how: "forgets to return", validate: () => {}, cause: "Write `return {}` to allow" },
+    { how: "returns null", mutate: async () => null, cause: "Write `return {}` to allow" },
+    ...[
+      { patch: { metadata: { labels: { n: 5 } } }, cause: 'patch.metadata.labels["n"] must be a string' },
+      { patch: { metadata: { annotations: ["a"] } }, cause: "annotations must be an object of strings" },
+      { patch: { metadata: { finalizers: "a" } }, cause: "finalizers must be a list of strings" },
+      { patch: { metadata: { name: 1 } }, cause: "metadata.name must be a string" },
+      {
+        patch: { spec: { template: { metadata: { labels: { on: true } } } } },
+        cause: 'labels["on"] must be',
+      },
+    ].map(({ patch, cause }) => ({
+      how: `patches in ${JSON.stringify(patch)}`,
+      mutate: () => ({ patch }),
+      cause,
+    })),
     { how: "mistypes deny", validate: () => ({ denied: "no" }), cause: 'the key "denied"' },
     { how: "denies with true", validate: () => ({ deny: true }), cause: "deny must be a message" },
     { how: "patches in validate", validate: () => ({ patch: {} }), cause: 'the key "patch"' },

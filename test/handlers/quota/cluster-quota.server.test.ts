@@ -2,7 +2,10 @@ import { beforeAll, expect, it, onTestFinished } from "vitest";
 import { Namespace } from "../../../src/api/index.ts";
 import handler from "../../../src/handlers/quota/cluster/index.ts";
 import { ClusterResourceQuota } from "../../../src/handlers/quota/cluster/kind.ts";
+import { checkCluster } from "../../../src/ops/doctor/doctor.ts";
+import { makePlan } from "../../../src/ops/plan/plan.ts";
 import { type ControlPlane, runScenario, type Scenario } from "../../../src/testing/index.ts";
+import { settingsOf } from "../../engine/admission/support.ts";
 import { sharedPlane } from "../../support/servers.ts";
 import { createAll, deleteAll, runHandlers } from "./cases.ts";
 import { aClusterQuota, aCrd, aPod, roomy } from "./fixtures.ts";
@@ -260,6 +263,18 @@ it(
   scenario(async (t) => {
     const [crd] = await plane.apply(aCrd("AppliedClusterResourceQuota", "quota.openshift.io"));
     onTestFinished(() => plane.typeOf(crd!).then((type) => plane.cluster.delete(type, crd!.metadata)));
+    const settings = settingsOf([handler], { handlers: { [handler.name]: enforcing.options } });
+    const target = { settings, cluster: plane.cluster };
+    const remedy = expect.stringContaining("remove the option");
+    expect(await checkCluster(target)).toContainEqual(
+      expect.objectContaining({ name: "cluster-quota preflight", status: "failed", remedy }),
+    );
+    expect((await makePlan(target, {})).notes[0]).toEqual({
+      handler: handler.name,
+      type: "failure",
+      reason: remedy,
+    });
+
     const member = await t.createNamespace("a", { team: t.namespace });
     await t.apply(aClusterQuota(t.namespace, ofTeam(t.namespace), { pods: 0 }));
     await t.settle({ allowFailures: true });

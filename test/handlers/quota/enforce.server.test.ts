@@ -3,16 +3,22 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, it, vi } from "vitest";
 import { ApiError, Pod } from "../../../src/api/index.ts";
 import { systemClock } from "../../../src/base/clock.ts";
+import { render } from "../../../src/cli/terminal/output.ts";
+import { explanationLines } from "../../../src/cli/terminal/views/explain.ts";
 import { configSchema } from "../../../src/config/schema.ts";
 import { toSettings } from "../../../src/config/settings.ts";
-import { Reviewer } from "../../../src/engine/index.ts";
+import { Reviewer, type Settings } from "../../../src/engine/index.ts";
 import clusterQuota from "../../../src/handlers/quota/cluster/index.ts";
 import { ClusterResourceQuota } from "../../../src/handlers/quota/cluster/kind.ts";
 import resourceQuota from "../../../src/handlers/quota/resource/index.ts";
+import { checkObjects } from "../../../src/ops/doctor/objects.ts";
+import { explain } from "../../../src/ops/explain/explain.ts";
+import { readStatus } from "../../../src/ops/status/status.ts";
 import { type LocalEngine, startLocal } from "../../../src/runtime/local/host.ts";
 import type { ControlPlane } from "../../../src/testing/index.ts";
 import { serveLocalHooks } from "../../../src/testing/local-hooks.ts";
 import { MemoryStore } from "../../../src/testing/memory-store.ts";
+import { aPolicy, settingsOf } from "../../engine/admission/support.ts";
 import { sharedPlane } from "../../support/servers.ts";
 import { createAll, deleteAll, usedIn } from "./cases.ts";
 import { aClaim, aContainer, aCrd, anObject, aPod, aQuota, aService, GPU, selecting } from "./fixtures.ts";
@@ -54,6 +60,11 @@ beforeAll(async () => {
 afterAll(() => stop());
 
 const until = (done: () => Promise<unknown>) => vi.waitUntil(done, { timeout: 30_000, interval: 20 });
+
+const operator = (): any => ({
+  ...local.engine,
+  queues: { depth: async () => ({ backlog: 0, deadLetters: 0 }) },
+});
 
 type Step = (namespace: string) => Promise<string>;
 
@@ -295,6 +306,43 @@ it("keeps the room of a create that failed after admission, and charges its retr
   await expect.poll(() => totalOf("retried")).toEqual({ pods: "2" });
   expect(await create(aPod("c"))(namespace!)).toMatch("used: pods=3, limited: pods=3");
   expect((await plane.cluster.list(Pod, { namespace })).items).toHaveLength(2);
+  expect((await askWith({}, namespace!)).warnings).toEqual([
+    expect.stringContaining('retried: "used" includes pods=1 reserved'),
+  ]);
+  const explained = async () => {
+    const name = { text: "clusterresourcequota/retried", namespace: undefined, defaultNamespace: "default" };
+    return explanationLines(await explain(operator(), plane.cluster, name))
+      .map((line) => render(line))
+      .join("\n");
+  };
+  await expect.poll(explained).toContain("open_reservations=3");
+  expect(await explained()).toContain(`room is reserved in ${namespace}`);
+});
+
+it("names in doctor and status the limits that no hook sees, and in doctor a quota that no shard matches", async () => {
+  const hard = { pods: 1, secrets: 1, "count/deployments.apps": 1, "count/leases.coordination.k8s.io": 1 };
+  await aTeam(1, { unseen: { hard } });
+  const problems = ["not enforced: count/deployments.apps", "not enforced: count/leases.coordination.k8s.io"];
+  const warnings = async () =>
+    (await readStatus(operator())).warnings?.examples.filter(({ object }) => object.name === "unseen");
+  await expect
+    .poll(warnings)
+    .toMatchObject([
+      { message: expect.stringContaining(`${problems[0]}. Add deployments.apps to the handler's "count"`) },
+      { message: expect.stringContaining(`${problems[1]}. No hook may see these`) },
+    ]);
+
+  const diagnosed = async (settings: Settings) =>
+    (await checkObjects("", settings.handlers[0]!, { settings, cluster: plane.cluster })).flatMap(
+      ({ detail }) => detail.split("/unseen: ")[1] ?? [],
+    );
+  const { settings } = local.engine;
+  const { shards } = settingsOf([aPolicy()], { shards: [{ name: "other", selector: "shard=other" }] });
+  expect(await diagnosed(settings)).toEqual(problems);
+  expect(await diagnosed({ ...settings, shards })).toEqual([
+    expect.stringMatching(/^no shard matches it.*status unknown/),
+    ...problems,
+  ]);
 });
 
 it("follows an edit of the quota, lets a paused one be, and only reports Leases", async () => {
@@ -351,6 +399,9 @@ it("needs the store only to reserve, and refuses rather than guess what is used"
   expect((await askWith(empty, member!)).status.message).toBe(
     'pods "asked" is forbidden: status unknown for quota: guarded, resources: cpu,pods',
   );
+  expect((await askWith(empty, member!)).warnings).toEqual([
+    expect.stringContaining("no shard matches its labels"),
+  ]);
   expect((await askWith({}, member!, sized("a", { cpu: "-1" }))).status.message).toMatch(
     "quota usage is negative for resource(s): cpu",
   );

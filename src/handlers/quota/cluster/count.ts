@@ -120,6 +120,8 @@ async function countMembers(
 export interface Counted extends Selection, MemberCounts {
   /** When to reconcile again, even if nothing is due. */
   readonly pollAt?: number;
+  /** The reservations that this count leaves open. */
+  readonly reserved?: { readonly count: number; readonly namespaces: readonly string[] };
 }
 
 export async function countForStatus(

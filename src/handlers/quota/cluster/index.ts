@@ -9,6 +9,7 @@ import {
   patchStatus,
   subresource,
   TerminalError,
+  wait,
   warn,
   z,
 } from "../../../api/index.ts";
@@ -17,6 +18,8 @@ import { describeUsage, listOf, reportGaps } from "../usage/report.ts";
 import { namesAbove } from "../usage/usage.ts";
 import { countForStatus } from "./count.ts";
 import { quotaHooks } from "./enforce/hooks.ts";
+import { isOpenShift, NOT_ON_OPENSHIFT } from "./enforce/openshift.ts";
+import { NO_SHARD, unenforcedLimits } from "./enforce/problems.ts";
 import { evidence } from "./evidence.ts";
 import { ClusterResourceQuota, type QuotaStatus } from "./kind.ts";
 import { membershipOf } from "./membership.ts";
@@ -56,6 +59,10 @@ export default defineHandler({
   watches: ({ enforce }) => [namespaceWatch, enforce ? enforcingWatch : usageWatch],
   evidence,
   admission: ({ enforce, count }) => (enforce ? quotaHooks(count) : []),
+  preflight: async ({ options, cluster }) =>
+    options.enforce && (await isOpenShift(cluster)) ? [NOT_ON_OPENSHIFT] : [],
+  diagnose: (quota, { enforce, count }, { shard }) =>
+    enforce ? [...(shard === undefined ? [NO_SHARD] : []), ...unenforcedLimits(quota, count)] : [],
   permissions: (options) => [
     allow(subresource(ClusterResourceQuota, "status"), "patch"),
     allow(Namespace, "get"),
@@ -74,7 +81,7 @@ export default defineHandler({
       ? (await import("./enforce/count.ts")).countForAdmission
       : countForStatus;
     const counted = await count(quota, membership, schedule, context);
-    const { hasLeft, sweep, entries, gaps, timers, logs, watched, pollAt } = counted;
+    const { hasLeft, sweep, entries, gaps, timers, logs, watched, pollAt, reserved } = counted;
 
     const status = nextStatus(quota, entries, hasLeft);
     const reason = status === undefined ? "" : describeStatusChange(quota.status, status);
@@ -82,6 +89,19 @@ export default defineHandler({
     const exceeded = namesAbove(total.used, total.hard);
     const { notes, uncounted, failure } = reportGaps(quota, gaps);
     if (exceeded.length > 0) notes.push(overLimit(quota, total, exceeded));
+    for (const { problem, remedy } of context.options.enforce
+      ? unenforcedLimits(quota, context.options.count)
+      : [])
+      notes.push(warn(quota, `${problem}. ${remedy}`, { inStatus: true }));
+    if (reserved?.count) {
+      const where = listOf(reserved.namespaces);
+      notes.push(
+        wait(
+          quota,
+          `room is reserved in ${where}, until a count finds what was admitted or shows that it failed`,
+        ),
+      );
+    }
     if (reason === "") {
       const summary = `up to date: ${describeUsage(total.used, total.hard ?? {})}`;
       notes.push(keep(quota, members?.length ? summary : "no namespace matches the selector"));
@@ -105,6 +125,7 @@ export default defineHandler({
         member_namespaces: members?.length ?? 0,
         names_over_limit: exceeded.length,
         names_not_counted: uncounted,
+        ...(reserved && { open_reservations: reserved.count }),
       },
     };
   },

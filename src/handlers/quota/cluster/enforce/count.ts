@@ -1,5 +1,5 @@
 import pMap from "p-map";
-import { type Context, type Reservation, TerminalError } from "../../../../api/index.ts";
+import type { Context, Reservation } from "../../../../api/index.ts";
 import { earliest } from "../../usage/recount.ts";
 import { type Counted, countForStatus, NAMESPACES_AT_ONCE, RETRY_MS, select } from "../count.ts";
 import type { ClusterResourceQuota, QuotaStatus } from "../kind.ts";
@@ -8,7 +8,6 @@ import { type Schedule, workFor } from "../schedule.ts";
 import { entriesOf } from "../status.ts";
 import { countMember, type MemberRecount } from "./member.ts";
 import { isCounted, isSweptFor, nextCount } from "./next-count.ts";
-import { isOpenShift, NOT_ON_OPENSHIFT } from "./openshift.ts";
 import { type Charge, countFor, QUOTA_RECORD } from "./record.ts";
 
 /** A write that fails after admission causes no event, so the record is looked at this often. */
@@ -37,11 +36,10 @@ export async function countForAdmission(
   schedule: Schedule,
   context: Context,
 ): Promise<Counted> {
-  const { cluster, now, dryRun, parts } = context;
+  const { now, dryRun, parts } = context;
   // Before any list, so that the count begins after whatever the record says has passed.
   const record = dryRun ? undefined : await context.reservations(QUOTA_RECORD, quota.metadata.name).read();
   const earlier = countFor(quota, record?.count);
-  if (earlier === undefined && (await isOpenShift(cluster))) throw new TerminalError(NOT_ON_OPENSHIFT);
   if (record === undefined) return countForStatus(quota, membership, schedule, { ...context, evidence() {} });
 
   const { reservations } = record;
@@ -79,9 +77,8 @@ export async function countForAdmission(
   await record.saveCount(nextCount(quota, earlier, recounts, selection), ends);
 
   const stored = entriesOf(quota.status);
-  const waits = reservations
-    .filter((one) => one.inFlightMs > 0 && !ends(one))
-    .map(({ inFlightMs }) => inFlightMs);
+  const open = reservations.filter((one) => !ends(one));
+  const waits = open.map(({ inFlightMs }) => inFlightMs).filter((ms) => ms > 0);
   return {
     ...selection,
     entries: new Map(
@@ -94,6 +91,7 @@ export async function countForAdmission(
     }),
     logs: new Map(selection.namespaces.map((namespace) => [namespace, undefined])),
     watched: new Set(selection.namespaces),
+    reserved: { count: open.length, namespaces: namespacesOf(open).sort() },
     pollAt: now + Math.max(Math.min(POLL_MS, ...waits), SOONEST_POLL_MS),
   };
 }

@@ -26,12 +26,21 @@ function inEveryVersion({ group, plural }: GroupResource): Kind {
   return defineKind({ group, version: "*", kind: plural, plural });
 }
 
+export function mayBeReviewed(resource: GroupResource): boolean {
+  return isCounted(resource) && !REPORTED_GROUPS.includes(resource.group);
+}
+
+export function reviewedResources(count: readonly GroupResource[]): GroupResource[] {
+  return countedResources(count)
+    .filter(mayBeReviewed)
+    .filter((resource, at, all) => all.findIndex((other) => sameResource(other, resource)) === at);
+}
+
 /** A hook on each resource that the handler may count, since a webhook's rules cannot follow the quotas. */
 export function quotaHooks(count: readonly GroupResource[]): AdmissionHooks[] {
-  const others = countedResources(count)
-    .filter((resource) => isCounted(resource) && !REPORTED_GROUPS.includes(resource.group))
-    .filter((resource, at, all) => all.findIndex((other) => sameResource(other, resource)) === at)
-    .filter((resource) => ![Pod, Service, PersistentVolumeClaim].some((own) => sameResource(own, resource)));
+  const others = reviewedResources(count).filter(
+    (resource) => ![Pod, Service, PersistentVolumeClaim].some((own) => sameResource(own, resource)),
+  );
   const mayGrow = (expression: string): AdmissionHooks["matchConditions"] => [
     { name: "may-add-usage", expression: `request.operation == 'CREATE' || ${expression}` },
   ];

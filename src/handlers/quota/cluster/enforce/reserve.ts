@@ -1,5 +1,5 @@
 import { type AdmissionContext, type Reserved, resourceName } from "../../../../api/index.ts";
-import { printUsage } from "../../usage/usage.ts";
+import { printUsage, type Usage } from "../../usage/usage.ts";
 import { type Charge, countFor, digestOf, QUOTA_RECORD, type QuotaCount, shortId } from "./record.ts";
 import { type Demand, heldBeside, type Request, whyExceeded, whyUnknown } from "./request.ts";
 
@@ -16,13 +16,45 @@ function chargeFor({ amounts }: Demand, { resource, object: { metadata }, oldObj
   };
 }
 
+export interface Refusal {
+  /** In upstream's words. */
+  readonly reason: string;
+  /** What those words leave out. */
+  readonly warning?: string;
+}
+
+function refusalAsUnknown(demand: Demand, { count }: Reserved<QuotaCount, Charge>): Refusal | undefined {
+  const counted = countFor(demand.quota, count);
+  const reason = whyUnknown(demand, counted?.total);
+  if (reason === undefined) return undefined;
+  const cause =
+    counted === undefined
+      ? "has not been counted. If that lasts, no shard matches its labels, or no worker takes it"
+      : "has a name that is not counted in every member. If that lasts, it cannot be listed, or no shard matches the quota";
+  return { reason, warning: `quota ${demand.quota.metadata.name} ${cause}: run \`shardloop doctor\`` };
+}
+
+/** The quota's status lacks what is reserved, so without this it would seem to contradict the refusal. */
+function describeHeld({ quota, amounts }: Demand, held: Usage): string | undefined {
+  const shares = Object.entries(printUsage(held)).filter(([name]) => amounts.has(name));
+  if (shares.length === 0) return undefined;
+  return (
+    `quota ${quota.metadata.name}: "used" includes ${shares.map((share) => share.join("=")).join(",")} reserved for admitted requests that are not counted yet. ` +
+    "One that then failed, as with AlreadyExists, usually frees its room within a minute"
+  );
+}
+
 function whyRefused(
   demand: Demand,
   { target }: Charge,
   reserved: Reserved<QuotaCount, Charge>,
-): string | undefined {
+): Refusal | undefined {
+  const unknown = refusalAsUnknown(demand, reserved);
+  if (unknown !== undefined) return unknown;
   const { total = {} } = countFor(demand.quota, reserved.count) ?? {};
-  return whyUnknown(demand, total) ?? whyExceeded(demand, total, heldBeside(target, reserved.reservations));
+  const held = heldBeside(target, reserved.reservations);
+  const reason = whyExceeded(demand, total, held);
+  return reason === undefined ? undefined : { reason, warning: describeHeld(demand, held) };
 }
 
 /** Reserves in every quota, or gives the reason for reserving in none. */
@@ -30,7 +62,7 @@ export async function reserveAll(
   demands: readonly Demand[],
   request: Request,
   { reservations }: Pick<AdmissionContext, "reservations">,
-): Promise<string | undefined> {
+): Promise<Refusal | undefined> {
   const steps = demands.map((demand) => ({
     demand,
     charge: chargeFor(demand, request),
@@ -42,9 +74,7 @@ export async function reserveAll(
       steps.map(async (step) => ({ ...step, reserved: await step.record.read() })),
     );
     const refusal = [
-      ...read.map(({ demand, reserved }) =>
-        whyUnknown(demand, countFor(demand.quota, reserved.count)?.total),
-      ),
+      ...read.map(({ demand, reserved }) => refusalAsUnknown(demand, reserved)),
       ...read.map(({ demand, charge, reserved }) => whyRefused(demand, charge, reserved)),
     ].find(Boolean);
     if (refusal !== undefined) return refusal;
@@ -53,11 +83,15 @@ export async function reserveAll(
   const made: { cancel(): Promise<void> }[] = [];
   for (const { demand, charge, record } of steps) {
     // After an error the request may yet be admitted, so what it has reserved is left for a count to end.
-    const result = await record.reserve(charge, (reserved) => whyRefused(demand, charge, reserved));
+    let last: Refusal | undefined;
+    const result = await record.reserve(charge, (reserved) => {
+      last = whyRefused(demand, charge, reserved);
+      return last?.reason;
+    });
     if (result.refusal === undefined) made.push(result);
     else {
       await Promise.allSettled(made.map((reservation) => reservation.cancel()));
-      return result.refusal;
+      return { reason: result.refusal, warning: last?.warning };
     }
   }
   return undefined;

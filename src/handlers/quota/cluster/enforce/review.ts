@@ -15,7 +15,7 @@ import { isMember, membershipOf } from "../membership.ts";
 import { estimateRefusal } from "./estimate.ts";
 import { isOpenShift, NOT_ON_OPENSHIFT } from "./openshift.ts";
 import { demandOn, namesFor, type Request } from "./request.ts";
-import { reserveAll } from "./reserve.ts";
+import { type Refusal, reserveAll } from "./reserve.ts";
 
 /** A paused quota is not counted, so it cannot refuse. The members' entries are most of the object. */
 function keepEnforced({ status, ...quota }: ClusterResourceQuota): ClusterResourceQuota | undefined {
@@ -51,7 +51,7 @@ async function rulesFor(
   return dependsOnVersion ? rulesOf(await cluster.serverVersion()) : OLDEST_RULES;
 }
 
-async function whyRefused(object: KubeObject, context: AdmissionContext): Promise<string | undefined> {
+async function whyRefused(object: KubeObject, context: AdmissionContext): Promise<Refusal | undefined> {
   const { resource, subresource, oldObject, now } = context;
   if (oldObject && !evaluatorOfResource(resource).checksUpdate?.(object, oldObject, subresource))
     return undefined;
@@ -66,8 +66,11 @@ async function whyRefused(object: KubeObject, context: AdmissionContext): Promis
   const demands = quotas.flatMap((quota) => demandOn(quota, request) ?? []);
   const invalid = demands.find((demand) => demand.invalid !== undefined)?.invalid;
   const adding = demands.filter(({ amounts }) => amounts.size > 0);
-  if (invalid !== undefined || adding.length === 0) return invalid;
-  return context.observing ? estimateRefusal(adding, context) : reserveAll(adding, request, context);
+  if (invalid !== undefined) return { reason: invalid };
+  if (adding.length === 0) return undefined;
+  if (!context.observing) return reserveAll(adding, request, context);
+  const reason = await estimateRefusal(adding, context);
+  return reason === undefined ? undefined : { reason };
 }
 
 /** Refuses what would take a cluster quota past a limit, and reserves room for the rest. */
@@ -75,6 +78,10 @@ export async function review(object: KubeObject, context: AdmissionContext): Pro
   const refusal = await whyRefused(object, context);
   if (refusal === undefined) return {};
   // No count is ever saved there, so nothing was reserved, and every request that adds something ends here.
-  if (await isOpenShift(context.cluster).catch(() => false)) return { warnings: [NOT_ON_OPENSHIFT] };
-  return { deny: `${resourceName(context.resource)} "${object.metadata.name}" is forbidden: ${refusal}` };
+  if (await isOpenShift(context.cluster).catch(() => false))
+    return { warnings: [`${NOT_ON_OPENSHIFT.problem} ${NOT_ON_OPENSHIFT.remedy}`] };
+  return {
+    deny: `${resourceName(context.resource)} "${object.metadata.name}" is forbidden: ${refusal.reason}`,
+    warnings: refusal.warning === undefined ? [] : [refusal.warning],
+  };
 }
