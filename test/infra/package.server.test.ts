@@ -253,6 +253,13 @@ describe("a bundle", () => {
     expect(codeOf(unzipSync(readFileSync(stacks[0]!.zipPath("resync"))))).not.toContain("current-context");
   });
 
+  it("has none of a fleet's code without clusters", () => {
+    for (const kind of ["reconcile", "resync", "forward"] as const) {
+      const code = codeOf(unzipSync(readFileSync(stacks[0]!.zipPath(kind))));
+      expect(code).not.toMatch(/CLUSTER_DOWN|UnhealthyClusters|trust policy must admit/);
+    }
+  });
+
   it("of reconcile loads under 900 KiB at its start, with every built-in handler and kubeconfig support", async () => {
     const rules = [{ name: "all", selector: "pool=a", tolerations: [{ key: "pool", operator: "Exists" }] }];
     const handlers = {

@@ -2,6 +2,7 @@ import type { Clock } from "../../../base/clock.ts";
 import { type Delivery, type DeliveryOutcome, FleetWorker, type Worker } from "../../../engine/index.ts";
 import { createShardHost, type ShardHost } from "../host/reconcile.ts";
 import { BATCH_SOCKETS, type FleetDeployment, fleetOf } from "./host.ts";
+import { UNHEALTHY_CLUSTERS_METRIC } from "./names.ts";
 
 /** How long a cluster may go on starting reconciles once another cluster's part of the batch is done. */
 export const PATIENCE_MS = 2000;
@@ -30,7 +31,10 @@ export function withoutStragglers(worker: BatchWorker, clock: Clock): BatchWorke
 }
 
 export function createFleetShardHost(deployment: FleetDeployment): ShardHost {
-  return createShardHost(deployment, (host, shard) =>
-    withoutStragglers(new FleetWorker(fleetOf(host, deployment, BATCH_SOCKETS), shard), host.engine.clock),
+  return createShardHost(
+    deployment,
+    (host, shard) =>
+      withoutStragglers(new FleetWorker(fleetOf(host, deployment, BATCH_SOCKETS), shard), host.engine.clock),
+    [UNHEALTHY_CLUSTERS_METRIC],
   );
 }

@@ -1,7 +1,6 @@
 import { describeObject } from "../../../../events/request.ts";
 import type { Handler } from "../../../api/index.ts";
 import { type Observer, traitsOf } from "../../../engine/index.ts";
-import { UNHEALTHY_CLUSTERS_METRIC } from "../fleet/names.ts";
 import {
   ADMISSION_METRICS,
   BROKEN_RULES_METRIC,
@@ -22,24 +21,33 @@ const TAKEN_NAMES: ReadonlySet<string> = new Set([
   FAILING_MESSAGES_METRIC,
   FORWARDER_CAPACITY_METRIC,
   RESYNC_HEARTBEAT_METRIC,
-  UNHEALTHY_CLUSTERS_METRIC,
   METRIC_DIMENSION,
 ]);
 
 type Declaring = Pick<Handler, "name" | "cloudWatchMetrics">;
 
-function declaredBy({ name: handler, cloudWatchMetrics = {} }: Declaring, { log }: Telemetry) {
+function declaredBy(
+  { name: handler, cloudWatchMetrics = {} }: Declaring,
+  { log }: Telemetry,
+  alsoTaken: readonly string[],
+) {
   return Object.entries(cloudWatchMetrics).filter(([metric]) => {
-    if (!TAKEN_NAMES.has(metric)) return true;
+    if (!TAKEN_NAMES.has(metric) && !alsoTaken.includes(metric)) return true;
     log.warn({ handler, metric }, "shardloop uses this metric name itself; rename it in cloudWatchMetrics");
     return false;
   });
 }
 
 /** Turns each reconcile into the stack's metrics, and those that its handler declares. */
-export function reconcileMetrics(telemetry: Telemetry, handlers: readonly Declaring[]): Observer {
-  const declared = new Map(handlers.map((handler) => [handler.name, declaredBy(handler, telemetry)]));
-  return {
+export function reconcileMetrics(
+  telemetry: Telemetry,
+  handlers: readonly Declaring[],
+  alsoTaken: readonly string[] = [],
+): Observer {
+  const declared = new Map(
+    handlers.map((handler) => [handler.name, declaredBy(handler, telemetry, alsoTaken)]),
+  );
+  const observerFor = (cluster?: string): Observer => ({
     reconciled({ handler, object, outcome, writes, durationMs, requestedAt, startedAt, gauges = {} }) {
       telemetry.count("Reconciles");
       telemetry.count("ReconcileErrors", Number(traitsOf(outcome).failed ?? false));
@@ -54,8 +62,9 @@ export function reconcileMetrics(telemetry: Telemetry, handlers: readonly Declar
       }
       // As metrics gauges would be billed for each object, so they are logged for a metric filter to pick from.
       if (Object.keys(gauges).length > 0) {
-        telemetry.log.info({ handler, object: describeObject(object), gauges }, "gauges");
+        telemetry.log.info({ cluster, handler, object: describeObject(object), gauges }, "gauges");
       }
     },
-  };
+  });
+  return { ...observerFor(), forCluster: observerFor };
 }

@@ -22,6 +22,7 @@ type WorkerFor = (host: Host, shard: string) => Pick<Worker, "handleBatch">;
 export function createShardHost(
   deployment: Deployment,
   workerFor: WorkerFor = ({ engine }, shard) => new Worker(engine, shard),
+  takenMetrics: readonly string[] = [],
 ): ShardHost {
   const sqs = createSqsClient({});
   const queue = new SqsQueue(sqs, variable(ENV.queueUrl));
@@ -29,7 +30,8 @@ export function createShardHost(
   const host = createHost(deployment, queue);
   const { clock, log, settings } = host.engine;
   const definitions = settings.handlers.map(({ definition }) => definition);
-  const observer = { ...host.engine.observer, ...reconcileMetrics(host.telemetry, definitions) };
+  const metrics = reconcileMetrics(host.telemetry, definitions, takenMetrics);
+  const observer = host.tracing?.addTo(metrics) ?? metrics;
   const shard = variable(ENV.shard);
   const requestsPerSecond = requestsPerSecondOf(host.config, shard);
   const engine = { ...host.engine, settings: { ...settings, requestsPerSecond }, observer };

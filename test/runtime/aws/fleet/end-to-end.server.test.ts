@@ -156,6 +156,9 @@ describe("a released stack that grows into a fleet", () => {
 
     await expect.poll(() => markIn(us, "twin")).toBe("done");
     expect(await markIn(plane, "twin")).toBeUndefined();
+    await expect
+      .poll(() => functionOf(stack, "ReconcileMain").records)
+      .toContainEqual(expect.objectContaining({ msg: "gauges", cluster: at.name, object: at.ref("twin") }));
     const details = moto.proxy.calls
       .flatMap(({ input }) => (input.Entries as any[]) ?? [])
       .flatMap(({ Detail }) => Detail ?? []);

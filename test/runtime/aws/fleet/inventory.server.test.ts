@@ -1,9 +1,12 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { Namespace } from "../../../../src/api/index.ts";
 import { systemClock } from "../../../../src/base/clock.ts";
 import type { FoundCluster } from "../../../../src/engine/index.ts";
+import { connectKubeconfigText } from "../../../../src/kube/auth/kubeconfig.ts";
 import { eksDiscovery } from "../../../../src/runtime/aws/fleet/discover.ts";
+import { FEW_SOCKETS } from "../../../../src/runtime/aws/fleet/host.ts";
 import { withinLimit } from "../../../../src/runtime/aws/fleet/resync.ts";
 import { Roles } from "../../../../src/runtime/aws/fleet/roles.ts";
 import type { Moto } from "../../../../src/sandbox/aws/moto.ts";
@@ -164,6 +167,19 @@ describe("a role's session", () => {
     });
     expect(moto.proxy.calls.at(-1)).toMatchObject({ operation: "AssumeRole", region: "cn-north-1" });
   });
+});
+
+it("opens no more connections to a cluster than its share of the descriptors", async () => {
+  const plane = await sharedPlane();
+  const front = await FaultProxy.start(plane);
+  onTestFinished(() => front.stop());
+  const text = readFileSync(front.kubeconfigFor(), "utf8");
+  const cluster = await connectKubeconfigText(text, { sockets: FEW_SOCKETS });
+  onTestFinished(() => cluster.close());
+
+  await Promise.all(Array.from({ length: 20 }, () => cluster.get(Namespace, { name: "default" })));
+
+  expect(front.connections).toBe(6);
 });
 
 it("lets a command reach listed and discovered EKS clusters, past one whose role is refused", async () => {
