@@ -3,10 +3,12 @@
 groups:
   - name: shardloop
     rules:
+      # A job that has never answered is known only by its name.
       - alert: ShardloopDown
         expr: >-
           max by (job) (max_over_time(shardloop_resync_requests_total[6h]) or max_over_time(shardloop_cluster_up[6h]))
           unless max by (job) (shardloop_resync_requests_total or shardloop_cluster_up)
+          or max by (job) (up{job=~".*shardloop.*"}) == 0
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -34,6 +36,14 @@ groups:
         annotations:
           summary: Workers are running, but nothing watches the cluster.
           runbook_url: docs/runbook.md#no-forwarding-replica
+
+      - alert: ShardloopStalledShard
+        expr: max by (job, shard) (shardloop_shard_stalled_seconds) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Requests wait for the shard {{ $labels.shard }}, and no replica works on it.
+          runbook_url: docs/runbook.md#stalled-shard
 
       - alert: ShardloopStalledWatch
         expr: max by (job, cluster, controller, resource) (shardloop_watch_state{state="stalled"}) > 0

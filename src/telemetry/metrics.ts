@@ -57,6 +57,9 @@ function instruments(registry: Registry, isFleet: boolean) {
       "Reconciles that wrote, and that only resync asked for.",
     ),
     deadLetters: gauge("shardloop_dead_letters", "Requests that could not be handled.", ["shard"]),
+    stalled: gauge("shardloop_shard_stalled_seconds", "How long no replica has taken a ready request.", [
+      "shard",
+    ]),
     objects: gauge("shardloop_objects", "Objects in the shard, counted once per handler.", ["shard"]),
     unsharded: gauge("shardloop_unsharded_objects", "Objects that no shard matches."),
     overlapping: gauge("shardloop_overlapping_objects", "Objects that several shards match."),
@@ -75,7 +78,10 @@ function instruments(registry: Registry, isFleet: boolean) {
   };
 }
 
-export type MetricsSettings = Pick<Settings, "handlers" | "shards" | "admission" | "fleet">;
+export type MetricsSettings = Pick<Settings, "handlers" | "shards" | "admission" | "fleet"> & {
+  /** The shards that this process works on. Default: all. */
+  readonly servedShards?: readonly string[];
+};
 
 /** Turns what the engine reports into Prometheus metrics. */
 export class Metrics implements Observer {
@@ -124,8 +130,9 @@ export class Metrics implements Observer {
   /** For a process with workers. A counter that first appears at 1 shows no increase, so each starts at 0. */
   expectReconciles(): void {
     const { total, errors, terminal, timeouts, repairs, active, limit } = this.#metrics;
-    for (const { definition } of this.#settings.handlers) {
-      for (const shard of this.#settings.shards) {
+    const { handlers, shards, servedShards } = this.#settings;
+    for (const { definition } of handlers) {
+      for (const shard of shards.filter(({ name }) => servedShards?.includes(name) ?? true)) {
         const labels = { ...this.#own, controller: definition.name, shard: shard.name };
         for (const result of ["success", "error", "requeue_after"]) total.inc({ ...labels, result }, 0);
         for (const metric of [errors, terminal, timeouts, repairs, active]) metric.inc(labels, 0);
@@ -136,9 +143,10 @@ export class Metrics implements Observer {
 
   async measureQueues(queues: Queues): Promise<void> {
     for (const { name } of this.#settings.shards) {
-      const { backlog, deadLetters } = await queues.depth(name);
+      const { backlog, deadLetters, stalledMs = 0 } = await queues.depth(name);
       this.#metrics.depth.set({ name }, backlog);
       this.#metrics.deadLetters.set({ shard: name }, deadLetters);
+      this.#metrics.stalled.set({ shard: name }, stalledMs / 1000);
     }
   }
 

@@ -22,6 +22,9 @@ const HEALTHY = {
   [`shardloop_watch_state{${WATCH}, state="watching"}`]: "1x30",
   [`shardloop_watch_stalls_total{${WATCH}}`]: "0x10 1x10 2x10",
   [`workqueue_depth{${ONE}, name="a"}`]: "0x20 900x10",
+  [`shardloop_shard_stalled_seconds{${ONE}, shard="a"}`]: "0x27 61+60x2",
+  [`up{${ONE}}`]: "1x30",
+  'up{job="shardloop", instance="restarting"}': "0x30",
   [`shardloop_unsent_requests{${ONE}}`]: "0x30",
   [`shardloop_dead_letters{${ONE}, shard="a"}`]: "0x30",
   [`shardloop_failing_objects{${ONE}}`]: "0x20 3x10",
@@ -39,6 +42,7 @@ const HEALTHY = {
   [`controller_runtime_max_concurrent_reconciles{${EU}, shard="a"}`]: "10x30",
   'controller_runtime_max_concurrent_reconciles{job="fleet", cluster="old", shard="a"}': "10x30",
   // Another controller, whose metrics have the same names.
+  'up{job="other", instance="two"}': "0x30",
   'workqueue_depth{job="other", instance="two", name="a"}': "900x30",
   'controller_runtime_max_concurrent_reconciles{job="other", instance="two"}': "1x30",
 };
@@ -48,6 +52,8 @@ const TROUBLES: [alert: string | undefined, series: Record<string, string>][] = 
   [undefined, {}],
   ["ShardloopDown", { [`shardloop_resync_requests_total{${ONE}}`]: "0x10 stale" }],
   ["ShardloopNoForwarder", { [`shardloop_watch_state{${WATCH}, state="watching"}`]: "1x10 stale" }],
+  ["ShardloopDown", { 'up{job="shardloop-new", instance="three"}': "0x30" }],
+  ["ShardloopStalledShard", { [`shardloop_shard_stalled_seconds{${ONE}, shard="a"}`]: "0x20 61+60x10" }],
   ["ShardloopNoForwarder", EU_UNWATCHED],
   ["ShardloopClusterDown", { ...EU_UNWATCHED, [`shardloop_cluster_up{${EU}}`]: "1x10 0x20" }],
   ["ShardloopStalledWatch", { [`shardloop_watch_state{${WATCH}, state="stalled"}`]: "1x30" }],

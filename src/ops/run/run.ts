@@ -110,7 +110,10 @@ export async function runEngine(options: RunOptions, stop: AbortSignal): Promise
   const metrics =
     metricsAddr === undefined
       ? undefined
-      : await (await import("../../telemetry/server.ts")).serveMetrics(metricsAddr, settings);
+      : await (await import("../../telemetry/server.ts")).serveMetrics(metricsAddr, {
+          ...settings,
+          servedShards: options.shards,
+        });
   const tracing = await loadTracing(log);
   const observer = tracing?.addTo(metrics?.observer ?? {}) ?? metrics?.observer ?? {};
   const cluster = settings.fleet === undefined ? await connect(undefined) : undefined;
