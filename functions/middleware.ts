@@ -29,8 +29,10 @@ function logging({ telemetry }: Host): middy.MiddlewareObj {
 
 /** Lambda freezes the function once it has answered. */
 function flushingTraces({ tracing, flushMs = FLUSH_MS }: Host): middy.MiddlewareObj {
-  const flush = async ({ context }: middy.Request): Promise<void> =>
-    tracing?.flush(Math.min(flushMs, context.getRemainingTimeInMillis() / 2));
+  const flush = async ({ context }: middy.Request): Promise<void> => {
+    // middy would take a returned value for the response.
+    await tracing?.flush(Math.min(flushMs, context.getRemainingTimeInMillis() / 2));
+  };
   return { after: flush, onError: flush };
 }
 
@@ -39,7 +41,7 @@ function checkedEvent(schema: z.ZodType): middy.MiddlewareObj {
     before(request) {
       const { data, error } = schema.safeParse(request.event);
       if (error) {
-        const message = `This function does not take that event. See docs/aws.md for those it takes.\n${z.prettifyError(error)}`;
+        const message = `This function does not take that event. See docs/aws.md in the shardloop package for those it takes.\n${z.prettifyError(error)}`;
         throw new UsageError("EVENT_INVALID", message);
       }
       request.event = data;

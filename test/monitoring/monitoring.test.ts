@@ -1,10 +1,13 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import GithubSlugger from "github-slugger";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { silentLogger } from "../../src/engine/index.ts";
 import { serveMetrics } from "../../src/telemetry/server.ts";
 import { otlpProtocol, TRACING_PACKAGES } from "../../src/telemetry/traces/environment.ts";
+import { loadTracing } from "../../src/telemetry/traces/load.ts";
 import { projectRoot } from "../support/cli.ts";
 import { alerts } from "./support.ts";
 
@@ -63,3 +66,55 @@ it("stops reporting what only the forwarding replica counts, once it stands by",
 
   expect(await scrape()).not.toMatch(/^shardloop_(failing|over_budget)_objects [1-9]/m);
 });
+
+it("gives a shard that it does not work on no capacity, and says how long nobody has", async () => {
+  const handlers: any = [{ definition: { name: "keeper" } }];
+  const shards: any = ["a", "b"].map((name) => ({ name, concurrency: 5 }));
+  const server = await serveMetrics("127.0.0.1:0", { handlers, shards, servedShards: ["a"] });
+  onTestFinished(() => server.close());
+  const depth = async (shard: string) => ({
+    backlog: 2,
+    deadLetters: 0,
+    ...(shard === "b" && { stalledMs: 76_000 }),
+  });
+  server.started({ depth } as any);
+
+  const scraped = await (await fetch(`${server.url}/metrics`)).text();
+
+  expect(scraped.match(/^\w+(max_concurrent_reconciles|stalled_seconds).*/gm)).toEqual([
+    'controller_runtime_max_concurrent_reconciles{controller="keeper",shard="a"} 5',
+    'shardloop_shard_stalled_seconds{shard="a"} 0',
+    'shardloop_shard_stalled_seconds{shard="b"} 76',
+  ]);
+});
+
+it.each([
+  { status: 200, warning: undefined },
+  { status: 401, warning: "OTEL_EXPORTER_OTLP_HEADERS" },
+  { status: 404, warning: "OTEL_EXPORTER_OTLP_ENDPOINT" },
+  { status: undefined, warning: "were not sent" },
+])(
+  "says where traces go, and what to check if the collector answers $status",
+  async ({ status, warning }) => {
+    const collector = createServer((_, response) => status && response.writeHead(status).end());
+    await once(collector.listen(0, "127.0.0.1"), "listening");
+    const host = `127.0.0.1:${(collector.address() as any).port}`;
+    vi.stubEnv("OTEL_EXPORTER_OTLP_ENDPOINT", `http://user:hunter2@${host}/hunter2`);
+    onTestFinished(() => {
+      vi.unstubAllEnvs();
+      collector.close().closeAllConnections();
+    });
+    const log = { ...silentLogger, info: vi.fn(), warn: vi.fn() };
+    const tracing = (await loadTracing(log))!;
+
+    tracing.addTo({}).trace!()!.end({ object: {}, durationMs: 1 } as any);
+    await tracing.flush(status ? 20_000 : 1);
+
+    expect(log.info.mock.calls).toEqual([
+      [{ collector: `http://${host}`, protocol: "http/protobuf" }, "traces are on"],
+    ]);
+    expect(log.warn.mock.calls.map(([, message]) => message)).toEqual(
+      warning ? [expect.stringContaining(warning)] : [],
+    );
+  },
+);

@@ -19,12 +19,13 @@ import type { SummaryLine } from "../records/summary.ts";
 import { reservationsFor } from "../reservations/reservations.ts";
 import { reachableShard } from "../routing.ts";
 import type { ActiveHandler } from "../settings.ts";
-import { type Trace, traced } from "../trace.ts";
+import { errorTypeOf, type Trace, traced } from "../trace.ts";
 import { warnOnce } from "../warn-once.ts";
 import type { Controls } from "./controls.ts";
 import { finishDeletions, requireBudget } from "./deleting.ts";
 import { recordEvent } from "./events.ts";
 import { afterRound } from "./hot-loop.ts";
+import { logFieldsOf } from "./log-fields.ts";
 import { Slot } from "./slot.ts";
 import { actionLine, clip, linesOf, MAX_LINES } from "./summary.ts";
 import { type Made, readAgainOnConflict, Writer, withWarnings } from "./writer.ts";
@@ -52,6 +53,7 @@ interface Ending {
   /** When whatever blocked it may have passed. */
   readonly retryAt?: number;
   readonly timedOut?: boolean;
+  readonly errorType?: string;
   /** A first look stopped here, since the next step is a write. */
   readonly needsClaim?: boolean;
 }
@@ -166,7 +168,7 @@ export class Reconcile {
 
   #endingBy(error: unknown): Ending {
     if (error instanceof ClaimNeeded) return { outcome: "settled", needsClaim: true };
-    const { engine, turns } = this.#inputs;
+    const { engine, turns, address, checkpoint } = this.#inputs;
     const { is, retryAfterMs = 0 } = classifyError(error);
     this.#retryAfterMs = retryAfterMs;
     if (error instanceof BlockedError) {
@@ -174,13 +176,14 @@ export class Reconcile {
       return { outcome, code, message, retryAt };
     }
     if (is === "unexpected" && error instanceof Error)
-      engine.log.debug({ stack: error.stack }, "reconcile threw");
+      engine.log.debug({ ...logFieldsOf(address, checkpoint), stack: error.stack }, "reconcile threw");
     const throttled = is === "timeout" && turns.isThrottled;
     const remedy = "Its calls waited for limits.requestsPerSecond. Raise that";
     const message = describeFailure(
       throttled ? new DeadlineError(engine.settings.reconcileTimeoutMs, remedy) : error,
     );
-    return { outcome: is === "terminal" ? "terminal" : "failed", message, timedOut: is === "timeout" };
+    const outcome = is === "terminal" ? "terminal" : "failed";
+    return { outcome, message, timedOut: is === "timeout", errorType: errorTypeOf(error) };
   }
 
   #requireClaim(): void {

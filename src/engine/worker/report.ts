@@ -6,6 +6,7 @@ import type { Checkpoint } from "../records/checkpoint.ts";
 import { appendHistory } from "../records/history.ts";
 import type { Summary } from "../records/summary.ts";
 import { isHot } from "./hot-loop.ts";
+import { logFieldsOf } from "./log-fields.ts";
 import type { ReconcileInputs, ReconcileResult } from "./reconcile.ts";
 import { isNews, verbOf } from "./summary.ts";
 
@@ -52,6 +53,7 @@ export async function reportReconcile(
     cluster: engine.settings.clusterName,
     outcome,
     failed: Boolean(traitsOf(outcome).failed),
+    errorType: result.errorType,
     durationMs,
     attributes: {
       "shardloop.shard": address.shard,
@@ -75,7 +77,7 @@ export async function reportReconcile(
     ...(decision?.routine && { routine: true }),
     ...(decision?.usedEvidence && { usedEvidence: true }),
   };
-  const fields = { ...address, object: describeObject(address.object), ...(changes && { changes }) };
+  const fields = logFieldsOf(address, claimed);
   engine.log.debug({ ...fields, outcome, causes, durationMs }, "reconciled");
   if (isHot(result.loop, startedAt) && !isHot(claimed.loop, startedAt)) {
     const { why, managers } = result.loop;

@@ -19,6 +19,7 @@ import { CLAIM_MARGIN_MS, type Claimant, receive } from "./claims.ts";
 import { Controls } from "./controls.ts";
 import { changesNothing, failureOf, SHARE_OF_TIMEOUT } from "./first-look.ts";
 import { Hangs } from "./hangs.ts";
+import { logFieldsOf } from "./log-fields.ts";
 import { memoryOf, Reconcile, type ReconcileInputs, type ReconcileResult } from "./reconcile.ts";
 import { reportReconcile } from "./report.ts";
 import { MAX_HOPS, settle } from "./settle.ts";
@@ -197,7 +198,7 @@ export class Worker {
       return "done";
     } catch (error) {
       log.error(
-        { ...fields, error: messageOf(error) },
+        { ...fields, changes: request.changes, error: messageOf(error) },
         "the store or the bus failed; the request will come again",
       );
       return "retry";
@@ -314,10 +315,7 @@ export class Worker {
       );
       if (settled.result === "lost") {
         // This worker may have written over its successor's work.
-        engine.log.warn(
-          { handler: address.handler, object: describeObject(address.object) },
-          "lost the claim; requesting it again",
-        );
+        engine.log.warn(logFieldsOf(address, checkpoint), "lost the claim; requesting it again");
         return this.#insist(deadline, () => engine.bus.publish([newRequest(engine, address, "lost-claim")]));
       }
       latest = settled.stored;

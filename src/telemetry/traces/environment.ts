@@ -9,13 +9,14 @@ export const TRACING_PACKAGES = [
   "@opentelemetry/sdk-trace-base",
 ] as const;
 
-export const INSTALL_TRACING = "Install the OpenTelemetry packages that docs/traces.md lists.";
+export const INSTALL_TRACING =
+  "Install the OpenTelemetry packages that node_modules/shardloop/docs/traces.md lists.";
 
 export interface Tracing {
   /** The same observer, which also traces. */
   addTo(observer: Observer): Observer;
-  /** Sends the spans that have ended. It waits no longer than this, and never rejects. */
-  flush(maxWaitMs: number): Promise<void>;
+  /** Sends the spans that have ended. It waits no longer than this, never rejects, and gives false if the time ran out. */
+  flush(maxWaitMs: number): Promise<boolean>;
 }
 
 /** A variable for traces alone comes before the general one. An empty one counts as unset. */
@@ -23,6 +24,13 @@ function otlpVariable(name: string, env: NodeJS.ProcessEnv): string | undefined 
   return (
     env[`OTEL_EXPORTER_OTLP_TRACES_${name}`]?.trim() || env[`OTEL_EXPORTER_OTLP_${name}`]?.trim() || undefined
   );
+}
+
+/** Without the user, path and query, any of which may hold a credential. */
+export function collectorOrigin(env = process.env): string {
+  const endpoint = otlpVariable("ENDPOINT", env) ?? "";
+  // The SDK falls back to this.
+  return URL.canParse(endpoint) ? new URL(endpoint).origin : "http://localhost:4318";
 }
 
 /** The protocol to export by, or undefined if traces are off. Unlike the SDK, it takes no variables to mean off. */

@@ -24,7 +24,11 @@ function warningOfFailures(exporter: SpanExporter, log: Logger): SpanExporter {
         if (result.code !== 0 && performance.now() - warnedAt > WARN_EVERY_MS) {
           warnedAt = performance.now();
           const { code } = (result.error ?? {}) as { code?: unknown };
-          log.warn({ code }, "could not export traces; check OTEL_EXPORTER_OTLP_ENDPOINT and the collector");
+          const variable = code === 401 || code === 403 ? "HEADERS" : "ENDPOINT";
+          log.warn(
+            { code },
+            `could not export traces; check OTEL_EXPORTER_OTLP_${variable} and the collector`,
+          );
         }
         done(result);
       }),
@@ -53,8 +57,14 @@ export function createTracing(log: Logger): Tracing | undefined {
   });
   return {
     addTo,
-    // The exporter's own flush covers a batch that was already on its way.
-    flush: (maxWaitMs) =>
-      atMost(systemClock, maxWaitMs, Promise.allSettled([provider.forceFlush(), exporter.forceFlush()])),
+    async flush(maxWaitMs) {
+      let ended = false;
+      // The exporter's own flush covers a batch that was already on its way.
+      const sending = Promise.allSettled([provider.forceFlush(), exporter.forceFlush()]).then(() => {
+        ended = true;
+      });
+      await atMost(systemClock, maxWaitMs, sending);
+      return ended;
+    },
   };
 }

@@ -38,7 +38,7 @@ function emit(tracer: Tracer, summary: SpanSummary, calls: readonly NotedCall[],
     );
     finish(child, epoch + (endedAt ?? now), endedAt === undefined ? "UNFINISHED" : error);
   }
-  finish(parent, epoch + now, failed ? outcome : undefined);
+  finish(parent, epoch + now, failed ? (summary.errorType ?? outcome) : undefined);
 }
 
 export function newTrace(tracer: Tracer): Trace {
