@@ -7,6 +7,8 @@ export interface RuntimeState {
   readonly queues: Queues;
   /** The clock that its records go by, if that is not this machine's. */
   readonly clock?: Engine["clock"];
+  /** Whether it is certain that no engine runs, whatever the lease says. Absent if the runtime cannot tell. */
+  isStopped?(): Promise<boolean>;
   close(): void | Promise<void>;
 }
 

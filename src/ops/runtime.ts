@@ -67,6 +67,8 @@ export interface Runtime {
     readonly noStateRemedy: string;
     /** The warning for a request made while no forwarder runs. Absent if the workers run without one. */
     readonly notRunning?: string;
+    /** For `doctor --smoke`, in place of its own. Fixed sentences, since the report is published. */
+    readonly smokeRemedies?: Readonly<Record<string, string>>;
   };
 }
 

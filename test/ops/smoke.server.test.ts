@@ -3,10 +3,11 @@ import { join } from "node:path";
 import { beforeAll, expect, it, onTestFinished } from "vitest";
 import { allow, ConfigMap, defineHandler, patch } from "../../src/api/index.ts";
 import { systemClock } from "../../src/base/clock.ts";
-import { changePauses, silentLogger } from "../../src/engine/index.ts";
+import { changePauses, readLease, silentLogger } from "../../src/engine/index.ts";
+import { writeLease } from "../../src/engine/records/lease.ts";
 import { smokeTest } from "../../src/ops/smoke/installation.ts";
 import { connectorFor } from "../../src/runtime/connect.ts";
-import { localRuntime } from "../../src/runtime/local/index.ts";
+import { localRuntime, openStateDir } from "../../src/runtime/local/index.ts";
 import { postgresRuntime } from "../../src/runtime/postgres/index.ts";
 import type { ControlPlane } from "../../src/testing/index.ts";
 import { TWO_SHARDS, workbench } from "../engine/support.ts";
@@ -55,16 +56,26 @@ it("proves a paused installation in observe mode from the command line, and fail
     ...passing("a"),
     ...passing("b"),
   ]);
+  expect(JSON.parse(running.stdout).legs[1].modes).toEqual(["observe"]);
   expect(running).toMatchObject({ code: 0, stderr: "" });
   expect(await writes()).toEqual(before);
   await expect.poll(() => bench.local.queues.depth("a")).toEqual({ backlog: 0, deadLetters: 0 });
 
+  const lease = await readLease(bench.local.engine.store);
   await bench.local.stop();
+  // What a process that was killed leaves behind.
+  const state = (await openStateDir(bench.stateDir))!;
+  await writeLease(
+    { ...state, clock: systemClock },
+    { ...lease!, expiresAt: Date.now() + 60_000 },
+    () => true,
+  );
+  await state.close();
   const stopped = await smoke();
 
   expect(stopped).toMatchObject({ code: 1, stderr: "" });
   expect(stopped.stdout).toMatch(
-    /FAILED +forwarder .*NO_FORWARDER.*\n +Remedy: Start it.*\n\nFailed: forwarder\.\n$/,
+    /FAILED +forwarder .*NO_FORWARDER.*\n +Remedy: Start "shardloop run".*\n\nFailed: forwarder\.\n$/,
   );
 });
 
@@ -92,7 +103,10 @@ it("names the shard that no replica works on", async () => {
     return { ...state, store, clock: { ...systemClock, monotonic: () => performance.now() + skippedMs } };
   };
 
-  expect(summary(await smokeTest(settings, { ...runtime, open }))).toEqual([
+  const report = await smokeTest(settings, { ...runtime, open });
+
+  expect(report.legs.at(-1)?.remedy).toContain("--shard");
+  expect(summary(report)).toEqual([
     "store ok",
     "forwarder ok",
     ...passing("a"),

@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { requestSchema } from "../../events/request.ts";
 import { ShardloopError } from "../../src/base/errors.ts";
@@ -5,7 +6,7 @@ import { smokeLines } from "../../src/cli/terminal/views/smoke.ts";
 import { listItems, smokeRequest, Worker } from "../../src/engine/index.ts";
 import { writeLease } from "../../src/engine/records/lease.ts";
 import { ApiError } from "../../src/kube/errors.ts";
-import { smokeTest } from "../../src/ops/smoke/installation.ts";
+import { brokenConfigReport, smokeTest } from "../../src/ops/smoke/installation.ts";
 import { type SmokeOptions, smokeCluster } from "../../src/ops/smoke/smoke.ts";
 import { aHandler, virtualEngine } from "../engine/virtual.ts";
 
@@ -146,6 +147,33 @@ describe("names the leg that failed, and quotes no error", () => {
 
   it("when a watch is stalled", async () => {
     expect(failuresOf(await (await installation("stalled")).smoke())).toEqual(["forwarder WATCH_STALLED"]);
+  });
+
+  it.each([
+    [true, ["forwarder NO_FORWARDER"]],
+    [false, ["forwarder NO_FORWARDER", "delivery NO_ANSWER"]],
+  ])(
+    "when the lease of a killed process runs out during the wait (needed: %s)",
+    async (needsForwarder, expected) => {
+      const { smoke, runFor } = await installation();
+      await runFor(55_000);
+      expect(failuresOf(await smoke(deaf, { needsForwarder }))).toEqual(expected);
+    },
+  );
+
+  it("when the runtime knows that the lease's holder is dead", async () => {
+    const { smoke } = await installation();
+    const legs = await smoke(
+      { bus: { publish: never } },
+      { needsForwarder: true, isStopped: async () => true },
+    );
+    expect(failuresOf(legs)).toEqual(["forwarder NO_FORWARDER"]);
+  });
+
+  it("when the config file is missing", () => {
+    const report = brokenConfigReport(join(import.meta.dirname, "payroll.yaml"));
+    expect(failuresOf([...report.legs])).toEqual(["config NO_CONFIG"]);
+    expect(JSON.stringify(report)).not.toMatch(LEAK);
   });
 
   it("when the store cannot be opened", async () => {

@@ -69,7 +69,7 @@ async function smoke(flags: CommonFlags & RuntimeFlags & { cluster?: string }): 
     return report;
   } catch (error) {
     process.exitCode = error instanceof UsageError ? EXIT.usage : EXIT.failure;
-    return brokenConfigReport();
+    return brokenConfigReport(flags.config);
   }
 }
 

@@ -1,10 +1,11 @@
+import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { systemClock } from "../../base/clock.ts";
 import { listMembers, type Member, type Settings, silentLogger } from "../../engine/index.ts";
 import type { RuntimeState } from "../operator.ts";
 import type { Runtime } from "../runtime.ts";
 import { type Leg, legOf } from "./legs.ts";
-import { type ProblemCode, problem, safeName } from "./problems.ts";
+import { CLUSTER_MAY_BE_DOWN, type ProblemCode, problem, safeName } from "./problems.ts";
 import { type SmokeOptions, smokeCluster, timed } from "./smoke.ts";
 
 const WAIT_MS = 20_000;
@@ -27,8 +28,15 @@ function reportOf(legs: readonly Leg[], runtime?: Runtime["name"]): SmokeReport 
   return { ok: allPassed(legs), version, node: process.versions.node, runtime, legs };
 }
 
-export function brokenConfigReport(): SmokeReport {
-  return reportOf([legOf("config", 0, problem("CONFIG"))]);
+export function brokenConfigReport(configFile: string): SmokeReport {
+  return reportOf([legOf("config", 0, problem(existsSync(configFile) ? "CONFIG" : "NO_CONFIG"))]);
+}
+
+function withRemedy(leg: Leg, { smokeRemedies }: Runtime["messages"]): Leg {
+  if (leg.code === undefined) return leg;
+  const remedy = smokeRemedies?.[leg.code] ?? leg.remedy;
+  const mayBeDown = leg.code === "NO_FORWARDER" && leg.cluster !== undefined;
+  return { ...leg, remedy: mayBeDown ? `${CLUSTER_MAY_BE_DOWN} If it is not: ${remedy}` : remedy };
 }
 
 export interface SmokeTestOptions {
@@ -94,10 +102,14 @@ export async function smokeTest(
       waitMs: endsAt - systemClock.monotonic(),
       clusters: members.length,
       needsForwarder: runtime.messages.notRunning !== undefined,
+      isStopped: state.isStopped,
       findBreak: oncePerShard(runtime),
     };
     legs.push(...(await smokeMembers(state, members, options)));
   }
   await timed(systemClock, endsAt, async () => state?.close());
-  return reportOf(legs, runtime.name);
+  return reportOf(
+    legs.map((leg) => withRemedy(leg, runtime.messages)),
+    runtime.name,
+  );
 }

@@ -9,17 +9,25 @@ export interface Leg extends Partial<Problem> {
   readonly leg: "config" | "store" | "forwarder" | "publish" | "delivery" | "checkpoint" | "cluster";
   readonly status: "ok" | "failed";
   readonly ms: number;
+  /** On the forwarder's leg: the modes that the handlers are running in. */
+  readonly modes?: readonly string[];
 }
 
 export function legOf(leg: Leg["leg"], ms: number, found?: Problem): Leg {
   return { leg, status: found ? "failed" : "ok", ms: Math.round(ms), ...found };
 }
 
-export function forwarderProblem(lease: Lease | undefined, now: number): Problem | undefined {
+function forwarderProblem(lease: Lease | undefined, now: number): Problem | undefined {
   if (lease === undefined || !isAlive(lease, now)) return problem("NO_FORWARDER");
   const states = lease.report.watches.map(({ state }) => state);
   if (states.includes("stalled")) return problem("WATCH_STALLED");
   return states.includes("retrying") ? problem("WATCH_FAILING") : undefined;
+}
+
+export function forwarderLeg(ms: number, lease: Lease | undefined, now: number): Leg {
+  const running = Object.values((isAlive(lease, now) && lease?.report.modes) || {});
+  const modes = (["observe", "apply"] as const).filter((mode) => running.includes(mode));
+  return { ...legOf("forwarder", ms, forwarderProblem(lease, now)), ...(modes.length > 0 && { modes }) };
 }
 
 /** What is known of one shard's request, which the bus accepted. */

@@ -12,8 +12,16 @@ const RUN_DOCTOR = "Run doctor without --smoke for the full error.";
 const READ_LOG = "The worker's log has the full error.";
 const SAME_CONFIG = "Give --config the config that is running, or deploy this one.";
 
+export const CLUSTER_MAY_BE_DOWN = "Run status, which says whether the cluster is down.";
+export const BUSY_WORKER =
+  "Read the log of the shard's worker. It may be too busy, or unable to write to the store. One that is older than this command may ignore the request.";
+
 const PROBLEMS = {
   CONFIG: ["The config or the flags cannot be used", RUN_DOCTOR],
+  NO_CONFIG: [
+    "The config file was not found",
+    "Check --config, or SHARDLOOP_CONFIG, and the directory that you are in.",
+  ],
   NO_STATE: ["There is no installation here", "Give the --state-dir or --store that it runs with, or --aws."],
   NO_CLUSTER: ["The fleet has no such cluster, or none at all", "Run status, which lists the clusters."],
   TIMEOUT: ["It did not answer in time", "Check the network between this machine and the installation."],
@@ -27,14 +35,17 @@ const PROBLEMS = {
     "Deploy it, or check cluster.name, --stage, --region and AWS_PROFILE.",
   ],
   AWS_NOT_FOUND: ["A resource of the stack is missing", RUN_DOCTOR],
-  AWS_DENIED: ["AWS denied a call", `Check the caller's IAM policy against docs/deploy.md. ${RUN_DOCTOR}`],
+  AWS_DENIED: [
+    "AWS denied a call",
+    `Check the caller's IAM policy against node_modules/shardloop/docs/deploy.md. ${RUN_DOCTOR}`,
+  ],
   AWS_CREDENTIALS: ["There are no valid AWS credentials", "Sign in to AWS, or set AWS_PROFILE."],
   AWS_THROTTLED: ["AWS throttled a call", "Try again. If this lasts, raise the service's quota."],
   AWS_UNREACHABLE: ["AWS cannot be reached", "Check the network. A VPC needs NAT or VPC endpoints."],
 
   NO_FORWARDER: [
     "No forwarder holds the lease",
-    "Start it, or read its log. After a deploy, wait two minutes. In a fleet, status says if the cluster is down.",
+    "After a deploy, wait two minutes. Otherwise read the forwarder's log.",
   ],
   WATCH_STALLED: ["A watch of the forwarder is stalled", "Run status, which gives the watch's error."],
   WATCH_FAILING: ["A watch of the forwarder is failing", "Run status, which gives the watch's error."],
@@ -47,10 +58,7 @@ const PROBLEMS = {
     "The event source that feeds the shard's queue to its function is disabled or missing",
     "Run doctor without --smoke, which says how to mend the event source.",
   ],
-  NO_ANSWER: [
-    "No worker answered in time",
-    "Check that a worker runs for this shard, and read its log. It may be too busy, unable to write to the store, or of version 0.1.0, which ignores the request.",
-  ],
+  NO_ANSWER: ["No worker answered in time", BUSY_WORKER],
   OTHER_SHARD: ["Another shard's worker got the request", SAME_CONFIG],
   OTHER_CLUSTER_NAME: ["The worker's config has another cluster.name", SAME_CONFIG],
   NO_RESULT: ["The worker got the request, but stored no result in time", READ_LOG],

@@ -2,13 +2,14 @@ import { atMost, type Clock, sleep } from "../../base/clock.ts";
 import {
   decodeOrSkip,
   type Engine,
+  type Lease,
   listItems,
   readLease,
   silentLogger,
   smokeAnswers,
   smokeRequest,
 } from "../../engine/index.ts";
-import { forwarderProblem, type Leg, legOf, type Progress, workerLegs } from "./legs.ts";
+import { forwarderLeg, type Leg, legOf, type Progress, workerLegs } from "./legs.ts";
 import { type Problem, type ProblemCode, problem, problemOf, safeName } from "./problems.ts";
 
 /** A healthy installation has nearly always answered by then, so it is worth looking for a reason. */
@@ -23,6 +24,8 @@ export interface SmokeOptions {
   readonly clusters?: number;
   /** Where the workers stop with the forwarder, nothing is sent without one: it would only lie in the queue. */
   readonly needsForwarder?: boolean;
+  /** Whether the runtime knows that nothing runs, even if a lease remains. */
+  isStopped?(): Promise<boolean>;
   /** What keeps any request from reaching the shard's worker, if the runtime can tell. */
   findBreak?(shard: string): Promise<ProblemCode | undefined>;
 }
@@ -51,6 +54,8 @@ export async function timed<T>(clock: Clock, endsAt: number, work: () => Promise
 interface Wait extends Pick<SmokeOptions, "findBreak" | "clusters"> {
   readonly run: string;
   readonly endsAt: number;
+  /** Asked at each poll once the answers are late. True ends the wait. */
+  isHopeless(): Promise<boolean>;
   /** By the name in the request. */
   readonly sent: ReadonlyMap<string, Progress>;
 }
@@ -58,7 +63,7 @@ interface Wait extends Pick<SmokeOptions, "findBreak" | "clusters"> {
 /** Fills in each shard's progress. If the store never answered at the end, it gives the reason. */
 async function awaitAnswers(
   { store, clock }: SmokeTarget,
-  { run, endsAt, sent, findBreak, clusters = 1 }: Wait,
+  { run, endsAt, sent, findBreak, isHopeless, clusters = 1 }: Wait,
 ): Promise<Problem | undefined> {
   const startedAt = clock.monotonic();
   const open = (): Progress[] =>
@@ -87,8 +92,9 @@ async function awaitAnswers(
     if (found === undefined) readAt = now;
     // A read that only the deadline cut short says nothing of the store.
     if (found?.code !== "TIMEOUT" || now - readAt > LOOK_FOR_BREAK_MS) failure = found;
+    if (open().length > 0 && now - startedAt > LOOK_FOR_BREAK_MS && (await isHopeless())) break;
     const pollMs = Math.max((now - startedAt) / 10, POLL_MS.least * clusters);
-    if (open().length > 0) await sleep(clock, Math.min(pollMs, POLL_MS.most, endsAt - now));
+    if (open().length > 0) await sleep(clock, Math.min(pollMs, POLL_MS.most, endsAt - clock.monotonic()));
   }
   cancel();
   return open().length > 0 ? failure : undefined;
@@ -98,10 +104,19 @@ async function awaitAnswers(
 export async function smokeCluster(target: SmokeTarget, options: SmokeOptions): Promise<Leg[]> {
   const { settings, store, bus, clock } = target;
   const endsAt = clock.monotonic() + options.waitMs;
-  const lease = await timed(clock, endsAt, () => readLease(store));
+  const liveLease = async (): Promise<Lease | undefined> =>
+    (await options.isStopped?.()) ? undefined : readLease(store);
+  const lease = await timed(clock, endsAt, liveLease);
   if (lease.problem) return [legOf("store", lease.ms, lease.problem)];
-  const forwarder = legOf("forwarder", lease.ms, forwarderProblem(lease.value, clock.now()));
-  if (forwarder.code === "NO_FORWARDER" && options.needsForwarder) return [forwarder];
+  let forwarder = forwarderLeg(lease.ms, lease.value, clock.now());
+  const hasStopped = (): boolean => forwarder.code === "NO_FORWARDER" && options.needsForwarder === true;
+  if (hasStopped()) return [forwarder];
+  // The lease of a process that was killed looks alive until it runs out.
+  const isHopeless = async (): Promise<boolean> => {
+    const again = await timed(clock, endsAt, liveLease);
+    if (!again.problem) forwarder = forwarderLeg(again.ms, again.value, clock.now());
+    return hasStopped();
+  };
 
   const run = clock.token();
   const sent = new Map<string, Progress>();
@@ -118,7 +133,8 @@ export async function smokeCluster(target: SmokeTarget, options: SmokeOptions): 
     }),
   );
   const waitingFrom = clock.monotonic();
-  const unreadable = await awaitAnswers(target, { ...options, run, endsAt, sent });
+  const unreadable = await awaitAnswers(target, { ...options, run, endsAt, sent, isHopeless });
+  if (hasStopped()) return [forwarder];
   return [
     forwarder,
     ...shards.flatMap(({ name, shard, publish }) => {

@@ -3,6 +3,7 @@ import type { RuntimeState } from "../../ops/operator.ts";
 import type { Runtime, Setup } from "../../ops/runtime.ts";
 import { refuseIfCopied } from "./copied.ts";
 import { startLocal, startLocalFleet } from "./host.ts";
+import { isAbandoned } from "./lock.ts";
 import { hasLocalState, openLocalState } from "./open.ts";
 
 export { startLocal };
@@ -15,7 +16,7 @@ export async function openStateDir(
   refuseIfCopied(directory);
   if (!create && !hasLocalState(directory)) return undefined;
   const { store, journal, close } = await openLocalState(directory);
-  return { store, bus: journal, queues: journal, close };
+  return { store, bus: journal, queues: journal, isStopped: () => isAbandoned(store, directory), close };
 }
 
 /** One process, with its store and queues in a state directory. */
@@ -33,6 +34,9 @@ export function localRuntime({ stateDir }: { readonly stateDir: string }, { sett
       noStateRemedy:
         'Give the --state-dir that "shardloop run" uses, --store for PostgreSQL, or --aws for a deployed stack.',
       notRunning: 'No engine is running on this state directory. This waits for the next "shardloop run".',
+      smokeRemedies: {
+        NO_FORWARDER: 'Start "shardloop run" on this state directory. If it is running, read its log.',
+      },
     },
   };
 }

@@ -43,6 +43,13 @@ function answers(path: string): Promise<boolean> {
   });
 }
 
+/** A socket among the temporary files may be another container's, so its silence proves nothing. */
+export async function isAbandoned(store: Store, directory: string): Promise<boolean> {
+  const owner = await readRecord(store, key);
+  if (owner === undefined || isAbsolute(owner.socket)) return false;
+  return !(await answers(resolve(directory, owner.socket)));
+}
+
 /**
  * Makes this process the directory's only engine, and returns the function that ends that. The
  * proof of life is a listening socket: the kernel closes it on any death, and unlike a pid it is

@@ -2,6 +2,7 @@ import { UsageError } from "../../base/errors.ts";
 import { checkFromHere } from "../../ops/doctor/diagnose.ts";
 import { unknownName } from "../../ops/names.ts";
 import type { Runtime, Setup } from "../../ops/runtime.ts";
+import { BUSY_WORKER } from "../../ops/smoke/problems.ts";
 import { connectionFor } from "./connection.ts";
 import { checkStore } from "./doctor.ts";
 import { openIfPresent, openPostgres } from "./open.ts";
@@ -43,6 +44,10 @@ export function postgresRuntime(url: string, { settings }: Setup): Runtime {
     statusRefreshMs: 2000,
     logFields: { store: connection.location, schema },
     messages: {
+      smokeRemedies: {
+        NO_FORWARDER: 'Start "shardloop run" with this --store. If a replica is running, read its log.',
+        NO_ANSWER: `If no replica works on this shard, start one that names it in --shard, or has no --shard. ${BUSY_WORKER}`,
+      },
       stateLocation: `the schema ${schema} of ${connection.location}`,
       noStateRemedy: "Give the --store that the replicas use, and a config with their cluster.name.",
       notRunning: 'No replica is running on this store. This waits for the next "shardloop run".',

@@ -14,9 +14,10 @@ export function smokeLines({ ok, version, node, runtime, legs }: SmokeReport): T
     [MARKS[leg.status], nameOf(leg), `${leg.ms} ms`, leg.detail ? `${leg.detail} (${leg.code})` : ""],
     ...(leg.remedy ? [["", "", "", [bold("Remedy: "), leg.remedy]]] : []),
   ]);
+  const modes = [...new Set(legs.flatMap(({ modes = [] }) => modes))];
   const failed = legs.filter(({ status }) => status === "failed").map(nameOf);
   return [
-    `shardloop ${version}, Node ${node}${runtime ? `, runtime ${runtime}` : ""}`,
+    `shardloop ${version}, Node ${node}${runtime ? `, runtime ${runtime}` : ""}${modes.length > 0 ? `, mode ${modes.join(" and ")}` : ""}`,
     "",
     ...table(rows),
     "",
