@@ -1,8 +1,9 @@
 import { beforeAll, expect, it } from "vitest";
-import { type Kind, z } from "../../src/api/index.ts";
+import { ConfigMap, type Kind, z } from "../../src/api/index.ts";
 import { connectKubeconfig } from "../../src/kube/auth/kubeconfig.ts";
-import { checkCrds } from "../../src/ops/doctor/crds.ts";
+import { checkCrds, checkCrdsAsCaller } from "../../src/ops/doctor/crds.ts";
 import { type ControlPlane, crdOf } from "../../src/testing/index.ts";
+import { MemoryStore } from "../../src/testing/memory-store.ts";
 import { aKind } from "../config/crd-kinds.ts";
 import { sharedPlane } from "../support/servers.ts";
 
@@ -109,4 +110,25 @@ it("does not take objects that it may not list for none", async () => {
   await expect
     .poll(async () => (await check(aKind({}), "reader"))[1])
     .toMatch(/^warning: Applying ours may prune/);
+});
+
+it("compares for a stack as the caller, but only if there is a CRD and the cluster is the stack's", async () => {
+  const store = new MemoryStore();
+  const asAdmin = () => connectKubeconfig({ kubeconfig: plane.kubeconfig });
+  const withNone = () => Promise.reject(new Error("no kubeconfig"));
+  const found = async (kind: Kind, connect: any) =>
+    (await checkCrdsAsCaller({ handlers: [{ definition: { for: kind } }] } as any, store, connect)).map(
+      ({ status, detail }) => `${status}: ${detail}`,
+    );
+
+  expect(await found(aKind(fields), asAdmin)).toEqual(["ok: The installed one is the same as ours"]);
+  expect(await found(aKind(fields), withNone)).toEqual(["warning: Not compared: no kubeconfig"]);
+  expect(await found(ConfigMap, withNone)).toEqual([]);
+  await store.put(
+    { partition: "control", id: "cluster" },
+    { value: { format: 1, uid: "other" }, revision: "r" },
+  );
+  expect(await found(aKind(fields), asAdmin)).toEqual([
+    expect.stringContaining("belongs to another cluster"),
+  ]);
 });

@@ -1,11 +1,12 @@
 import { describeObject } from "../../../events/request.ts";
 import { ownKinds } from "../../api/declarations.ts";
 import type { Kind } from "../../api/kind.ts";
+import { messageOf } from "../../base/errors.ts";
 import { crdDifferences } from "../../config/crd/differences.ts";
 import { crdsOf, type KindCrd } from "../../config/crd/generate.ts";
 import { prunedFields } from "../../config/crd/pruning.ts";
 import { CRDS, type Crd } from "../../config/crd/schema.ts";
-import { refTo, type Settings } from "../../engine/index.ts";
+import { checkCluster, refTo, type Settings, type Store } from "../../engine/index.ts";
 import { type Cluster, listPages } from "../../kube/cluster.ts";
 import { hasStatus } from "../../kube/errors.ts";
 import { resourceName } from "../../kube/objects.ts";
@@ -67,13 +68,36 @@ async function compare(cluster: Cluster, kind: Kind, { manifest: ours }: KindCrd
   return [{ status: "warning", detail, ...(pruning.length === 0 && { remedy: APPLY }) }, ...pruning];
 }
 
+function kindsOf({ handlers, admission }: Settings): Kind[] {
+  return [...handlers, ...(admission?.hooks ?? [])].flatMap(({ definition }) => ownKinds(definition));
+}
+
+/** For an engine that runs elsewhere, and may not read CRDs. It connects only if there is one to compare. */
+export function checkCrdsAsCaller(
+  settings: Settings,
+  store: Store,
+  connect: () => Promise<Cluster>,
+): Promise<Check[]> {
+  return attempt("CRDs", async () => {
+    if (crdsOf(kindsOf(settings)).length === 0) return [];
+    let cluster: Cluster | undefined;
+    try {
+      cluster = await connect();
+      await checkCluster({ store, cluster });
+      return await checkCrds(settings, cluster);
+    } catch (error) {
+      const remedy = "Run doctor with a kubeconfig for the installation's cluster.";
+      return { name: "CRDs", status: "warning", detail: `Not compared: ${messageOf(error)}`, remedy };
+    } finally {
+      await cluster?.close();
+    }
+  });
+}
+
 /** Compares each CRD that `manifests` would print with the one in the cluster. It never rejects. */
 export function checkCrds(settings: Settings, cluster: Cluster): Promise<Check[]> {
-  const kinds = [...settings.handlers, ...(settings.admission?.hooks ?? [])].flatMap(({ definition }) =>
-    ownKinds(definition),
-  );
   return attempt("CRDs", async () => {
-    const checks = crdsOf(kinds).map((crd) => {
+    const checks = crdsOf(kindsOf(settings)).map((crd) => {
       const name = `${crd.kind.kind} CRD`;
       return attempt(name, async () =>
         [

@@ -8,6 +8,7 @@ import type { Settings, Store } from "../../../engine/index.ts";
 import { isAlive, outsideEventRules, readLease } from "../../../engine/index.ts";
 import type { Cluster } from "../../../kube/cluster.ts";
 import { attempt, type Check, checkSchema } from "../../../ops/doctor/checks.ts";
+import { checkCrdsAsCaller } from "../../../ops/doctor/crds.ts";
 import { describeWatch } from "../../../telemetry/watch-health.ts";
 import { awsCall, clientConfig } from "../calls.ts";
 import { readTenure } from "../fleet/tenure.ts";
@@ -221,6 +222,8 @@ export async function checkAws(
     checks.push(
       ...(await checkStackHooks({ settings, store: stack.store, names: view.names, url, connect })),
     );
+  if (connect && settings.fleet === undefined)
+    checks.push(...(await checkCrdsAsCaller(settings, stack.store, connect)));
   stack.close();
   for (const sdk of [view.dynamo, view.events, view.lambda]) sdk.destroy();
   return checks;
