@@ -12,6 +12,7 @@ import { type ControlPlane, runScenario } from "../../../src/testing/index.ts";
 import { inParallel, numbered } from "../../support/bulk.ts";
 import { sharedPlane } from "../../support/servers.ts";
 import { type Actors, actorsIn, hpaRef, kedaRef } from "./flagger.ts";
+import { canariesIn } from "./many-canaries.ts";
 import { CASES } from "./table.ts";
 
 /** Point this at a folder of Flagger's and KEDA's own CRDs to run the tests against those. */
@@ -381,6 +382,32 @@ describe("with KEDA", () => {
       expect(whole.length).toBeLessThanOrEqual(1);
       expect(list).toHaveBeenCalledWith(ScaledObject, expect.objectContaining({ limit: 1 }));
     }, "2s"),
+  );
+
+  it(
+    "repeats three reads for a deletion only if an earlier list of ScaledObjects first answered it",
+    scenario(async (t) => {
+      const canaries = canariesIn(plane, t.namespace);
+      for (const name of ["first", "second"]) await canaries.add(name);
+      await t.settle();
+      await t.advance("1m");
+      const get = vi.spyOn(plane.cluster, "get");
+      const remove = vi.spyOn(plane.cluster, "delete");
+      onTestFinished(() => void vi.restoreAllMocks());
+      async function readsToDelete(name: string) {
+        await canaries.dropReference(name);
+        for (const spy of [get, remove]) spy.mockClear();
+        await t.settle();
+        return get.mock.calls
+          .filter((_, n) => get.mock.invocationCallOrder[n]! < remove.mock.invocationCallOrder[0]!)
+          .map(([{ plural }]) => plural)
+          .filter((plural) => plural !== "namespaces");
+      }
+      const three = [Hpa.plural, "deployments", "canaries"];
+
+      expect(await readsToDelete("first")).toEqual(["canaries", ...three]);
+      expect(await readsToDelete("second")).toEqual(["canaries", ...three, ...three]);
+    }),
   );
 
   it(
