@@ -16,7 +16,9 @@ export async function findRuntimeClient(): Promise<string> {
   await installOnce(entry, undefined, async (cwd) => {
     await mkdir(cwd, { recursive: true });
     const args = ["pack", PACKAGE, "--ignore-scripts", "--json", "--pack-destination", cwd];
-    const [{ filename, integrity }] = JSON.parse((await promisify(execFile)("npm", args, { cwd })).stdout);
+    // In the project, so that a registry in its .npmrc counts too.
+    const { stdout } = await promisify(execFile)("npm", args, { cwd: join(import.meta.dirname, "../../..") });
+    const [{ filename, integrity }] = JSON.parse(stdout);
     if (integrity !== INTEGRITY) throw new Error(`The registry's ${PACKAGE} has the digest ${integrity}.`);
     await extract({ file: join(cwd, filename), cwd, strip: 1 }, ["package/index.mjs"]);
   });
