@@ -19,7 +19,7 @@ export function requireOptIn(installation: Installation): void {
     "ADMISSION_PUBLIC",
     `${path}: the admission hooks of ${[...handlers].join(", ")} have side effects, such as reserving room in a quota. ` +
       "On AWS they are served at a public URL, since an API server cannot sign in to it. Whoever learns that URL could " +
-      "set them off, and so keep a quota full. To accept that, set aws.allowPublicSideEffects: true. See docs/admission-on-aws.md.",
+      "set them off, and so keep a quota full. To accept that, set aws.allowPublicSideEffects: true. See node_modules/shardloop/docs/admission-on-aws.md.",
   );
 }
 
