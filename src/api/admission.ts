@@ -1,6 +1,6 @@
 import type * as z from "zod";
 import type { GroupResource, KubeObject } from "../kube/objects.ts";
-import { type ByOptions, type Handler, requireHandlerName } from "./handler.ts";
+import { type ByOptions, type IamDeclaration, requireHandlerName } from "./definition.ts";
 import type { Kind, ObjectOf } from "./kind.ts";
 import type { Permission } from "./permissions.ts";
 import type { ClusterReader } from "./reader.ts";
@@ -104,10 +104,12 @@ export interface Admission<Own extends Kind = Kind, Options = unknown> extends A
   readonly name: string;
   /** Checks the policy's section of the config. The key `mode` is the engine's. */
   readonly options?: z.ZodType<Options>;
-  readonly iam?: Handler<Own, Options>["iam"];
+  readonly iam?: IamDeclaration<Options>;
 }
 
-export function isPolicy<T extends Handler | Admission>(definition: T): definition is Exclude<T, Handler> {
+export function isPolicy<T extends { readonly name: string }>(
+  definition: T,
+): definition is Exclude<T, { readonly reconcile: unknown }> {
   return !("reconcile" in definition);
 }
 

@@ -1,5 +1,6 @@
 import type { GroupResource } from "../kube/objects.ts";
-import type { ByOptions, Handler } from "./handler.ts";
+import type { ByOptions } from "./definition.ts";
+import type { Handler } from "./handler.ts";
 import { defineKind, type Kind } from "./kind.ts";
 import { Namespace } from "./kinds.ts";
 import { allow, type Permission } from "./permissions.ts";

@@ -4,11 +4,12 @@ import type { Json } from "../base/json.ts";
 import type { KubeObject, ObjectKey } from "../kube/objects.ts";
 import type { Action } from "./actions.ts";
 import type { AdmissionHooks } from "./admission.ts";
+import { type ByOptions, type IamDeclaration, requireHandlerName } from "./definition.ts";
 import type { Evidence } from "./evidence.ts";
 import type { Kind, ObjectOf } from "./kind.ts";
 import type { Note } from "./notes.ts";
 import type { OutsideEventRule } from "./outside-events.ts";
-import type { IamStatement, Permission } from "./permissions.ts";
+import type { Permission } from "./permissions.ts";
 import type { ClusterReader } from "./reader.ts";
 import type { OpenReservations } from "./reservations.ts";
 import type { Watch } from "./watches.ts";
@@ -90,9 +91,6 @@ type Decide<T, Options, State> = {
   method(object: T, context: Context<Options, State>): Result<State> | Promise<Result<State>>;
 }["method"];
 
-/** A list, or a function of the options that gives one. */
-export type ByOptions<Options, T> = readonly T[] | { method(options: Options): readonly T[] }["method"];
-
 export interface Handler<Own extends Kind = Kind, Options = unknown, State = unknown, Summary = unknown> {
   /** Lower-case letters, digits and dashes. Checkpoints are kept under it. */
   readonly name: string;
@@ -123,9 +121,7 @@ export interface Handler<Own extends Kind = Kind, Options = unknown, State = unk
   readonly evidence?: Evidence<unknown, Summary, unknown, ObjectOf<Own>>;
   /** Reading `for`, listing and watching each watch's `kind`, Events and the finalizer need no entry. */
   readonly permissions?: ByOptions<Options, Permission>;
-  readonly iam?:
-    | readonly IamStatement[]
-    | { method(options: Options, where: Pick<Context, "clusterName">): readonly IamStatement[] }["method"];
+  readonly iam?: IamDeclaration<Options>;
   /**
    * Gauges that are also CloudWatch metrics on AWS, by the metric's name. Each reconcile that returns the
    * gauge adds its value to the metric. With `above` it adds 1 if the value is greater, and otherwise 0.
@@ -172,15 +168,6 @@ export interface Handler<Own extends Kind = Kind, Options = unknown, State = unk
 export class TerminalError extends ShardloopError {
   constructor(message: string, options?: ErrorOptions) {
     super("TERMINAL", message, options);
-  }
-}
-
-export function requireHandlerName(name: string): void {
-  if (!/^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$/.test(name ?? "")) {
-    throw new ShardloopError(
-      "HANDLER_INVALID",
-      `${JSON.stringify(name)} cannot name a handler. Use up to 63 lower-case letters, digits and dashes.`,
-    );
   }
 }
 

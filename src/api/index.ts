@@ -60,6 +60,7 @@ export {
 } from "./admission.ts";
 export { type Condition, conditionsSchema, type StoredCondition, setConditions } from "./conditions.ts";
 export { type CrdOptions, type PrinterColumn, type ValidationRule, withRules } from "./crd.ts";
+export type { ByOptions } from "./definition.ts";
 export { duration } from "./duration.ts";
 export {
   defineEvidence,
@@ -70,7 +71,6 @@ export {
   type Seen,
 } from "./evidence.ts";
 export {
-  type ByOptions,
   type Context,
   type Diagnostic,
   defineHandler,
