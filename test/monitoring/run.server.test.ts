@@ -207,7 +207,7 @@ it("sends a span for each reconcile and review, with its calls and nothing priva
   expect(again.length).toBeGreaterThan(1);
   for (const span of again)
     expect([span.status, namesUnder(span)[0]]).toEqual([{ code: 2 }, "get configmaps"]);
-  expect(first("login")).toMatchObject({ name: "review careless", attributes: { "error.type": "failed" } });
+  expect(first("login")).toMatchObject({ name: "review careless", attributes: { "error.type": "Error" } });
   expect(namesUnder(first("login"))).toEqual(["list configmaps"]);
   expect(collector.requests[0]).toMatchObject({ path: "/v1/traces", headers: { "x-key": "open-sesame" } });
   expect(JSON.stringify(collector.requests)).not.toContain(PRIVATE);

@@ -184,7 +184,7 @@ export class Reviewer {
       durationMs: engine.clock.monotonic() - startedAt,
     };
     recorder.add(report);
-    trace?.end(reviewSpan(engine.settings.clusterName, report));
+    trace?.end(reviewSpan(engine.settings.clusterName, report, "error" in answer ? answer.error : undefined));
     if (!enforced) return {};
     if ("error" in answer)
       return failureResponse(hook, answer.error, engine.settings.admission?.failurePolicy);

@@ -1,8 +1,8 @@
 import type { ReviewReport } from "../observer.ts";
-import type { SpanSummary } from "../trace.ts";
+import { errorTypeOf, type SpanSummary } from "../trace.ts";
 
 /** Without the user and the message. */
-export function reviewSpan(cluster: string, report: ReviewReport): SpanSummary {
+export function reviewSpan(cluster: string, report: ReviewReport, error?: unknown): SpanSummary {
   const { handler, hook, type, object, operation, outcome, durationMs } = report;
   const attributes = {
     "shardloop.hook": hook,
@@ -10,5 +10,15 @@ export function reviewSpan(cluster: string, report: ReviewReport): SpanSummary {
     "shardloop.operation": operation,
   };
   const failed = outcome === "failed";
-  return { type: "review", cluster, handler, object, outcome, failed, durationMs, attributes };
+  return {
+    type: "review",
+    cluster,
+    handler,
+    object,
+    outcome,
+    failed,
+    errorType: errorTypeOf(error),
+    durationMs,
+    attributes,
+  };
 }
