@@ -4,7 +4,7 @@ import { requestSchema } from "../../events/request.ts";
 import { ShardloopError } from "../../src/base/errors.ts";
 import { smokeLines } from "../../src/cli/terminal/views/smoke.ts";
 import { listItems, smokeRequest, Worker } from "../../src/engine/index.ts";
-import { writeLease } from "../../src/engine/records/lease.ts";
+import { readLease, writeLease } from "../../src/engine/records/lease.ts";
 import { ApiError } from "../../src/kube/errors.ts";
 import { brokenConfigReport, smokeTest } from "../../src/ops/smoke/installation.ts";
 import { type SmokeOptions, smokeCluster } from "../../src/ops/smoke/smoke.ts";
@@ -160,6 +160,25 @@ describe("names the leg that failed, and quotes no error", () => {
       expect(failuresOf(await smoke(deaf, { needsForwarder }))).toEqual(expected);
     },
   );
+
+  it.each([
+    { lease: "is being renewed", renewed: true, expected: [] },
+    { lease: "stays as it is", renewed: false, expected: ["forwarder NO_FORWARDER"] },
+  ])("by whether a lease that has lapsed by this machine's clock $lease", async ({ renewed, expected }) => {
+    const { engine, smoke } = await installation();
+    const lease = (await readLease(engine.store))!;
+    const renew = () => {
+      const at = engine.clock.now() - 25_000;
+      return writeLease(
+        engine,
+        { ...lease, expiresAt: at + 10_000, report: { ...lease.report, at } },
+        () => true,
+      );
+    };
+    await renew();
+    if (renewed) engine.clock.after(2000, renew);
+    expect(failuresOf(await smoke({}, { needsForwarder: true }))).toEqual(expected);
+  });
 
   it("when the runtime knows that the lease's holder is dead", async () => {
     const { smoke } = await installation();

@@ -9,6 +9,7 @@ import {
   smokeAnswers,
   smokeRequest,
 } from "../../engine/index.ts";
+import { clockLead } from "./lease.ts";
 import { forwarderLeg, type Leg, legOf, type Progress, workerLegs } from "./legs.ts";
 import { type Problem, type ProblemCode, problem, problemOf, safeName } from "./problems.ts";
 
@@ -106,15 +107,20 @@ export async function smokeCluster(target: SmokeTarget, options: SmokeOptions): 
   const endsAt = clock.monotonic() + options.waitMs;
   const liveLease = async (): Promise<Lease | undefined> =>
     (await options.isStopped?.()) ? undefined : readLease(store);
-  const lease = await timed(clock, endsAt, liveLease);
+  let leadMs = 0;
+  const lease = await timed(clock, endsAt, async () => {
+    const first = await liveLease();
+    leadMs = await clockLead(clock, first, liveLease, options.waitMs / 2);
+    return leadMs === 0 ? first : liveLease();
+  });
   if (lease.problem) return [legOf("store", lease.ms, lease.problem)];
-  let forwarder = forwarderLeg(lease.ms, lease.value, clock.now());
+  let forwarder = forwarderLeg(lease.ms, lease.value, clock.now() - leadMs);
   const hasStopped = (): boolean => forwarder.code === "NO_FORWARDER" && options.needsForwarder === true;
   if (hasStopped()) return [forwarder];
   // The lease of a process that was killed looks alive until it runs out.
   const isHopeless = async (): Promise<boolean> => {
     const again = await timed(clock, endsAt, liveLease);
-    if (!again.problem) forwarder = forwarderLeg(again.ms, again.value, clock.now());
+    if (!again.problem) forwarder = forwarderLeg(again.ms, again.value, clock.now() - leadMs);
     return hasStopped();
   };
 
