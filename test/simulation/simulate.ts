@@ -93,7 +93,8 @@ async function expectConvergence(scene: Scene, installation: Installation): Prom
   const { world } = scene;
   const startedAt = world.now;
   for (let goodLooks = 0; goodLooks < 2 && world.violation === undefined; ) {
-    await world.runFor(LOOK_EVERY_MS);
+    // Looks at a fixed interval could each meet a polling handler at its work.
+    await world.runFor(LOOK_EVERY_MS + (world.now - startedAt > scene.patienceMs / 2 ? 3000 : 0));
     const underWay = installation.whatIsUnderWay();
     const wrong = whatIsWrong(scene) ?? underWay;
     goodLooks = wrong === undefined ? goodLooks + 1 : 0;
