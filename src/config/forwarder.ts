@@ -10,7 +10,7 @@ export const dnsLabel = z
 
 export const imageSchema = z
   .string()
-  .regex(/^[\w][\w.:/@-]*$/, "Write it like registry.example.com/shardloop:0.1.0");
+  .regex(/^[\w][\w.:/@-]*$/, "Write it like registry.example.com/shardloop:0.2.0");
 
 /** The `forwarder:` section. */
 export const forwarderSchema = z
