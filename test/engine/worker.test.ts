@@ -1,5 +1,5 @@
 import { describe, expect, it, vi } from "vitest";
-import { apply, effect, keep, later, patch, remove } from "../../src/api/index.ts";
+import { apply, effect, keep, later, patch, remove, TerminalError } from "../../src/api/index.ts";
 import { changePauses, newRequest, readBudget, readHistory, readSlots } from "../../src/engine/index.ts";
 import { checkpointKey } from "../../src/engine/records/checkpoint.ts";
 import { writeRecord } from "../../src/engine/records/record.ts";
@@ -353,6 +353,24 @@ describe("a slot", () => {
     await timedOut.afterFailedFirstWrite(decision, row.mayHaveLanded);
     expect(await holders(t)).toEqual(["one"]);
     expect(await readSlots(t.engine.store, "h")).toEqual(before);
+  });
+
+  it("comes back from an object that is ours for nothing else, after a terminal error", async () => {
+    const reconcile = ({ data }: any) => {
+      if (data.step === "broken") throw new TerminalError("beyond repair");
+      return data.step === "rolling" ? { slot: {} } : {};
+    };
+    const concerns = ({ metadata }: any) => metadata.labels?.wanted !== "no";
+    const t = virtualEngine([aHandler("h", reconcile, { slots: () => 1, concerns })]);
+    t.put("one", { data: { step: "rolling" } });
+    await t.runFor(100);
+    t.put("one", { data: { step: "broken" }, metadata: { labels: { wanted: "no" } } });
+    await t.runFor(MINUTE);
+    expect(await holders(t)).toEqual(["one"]);
+    // The forwarder knows nothing of slots, and so would not request it.
+    t.objects.get("one").data.step = "done";
+    await t.runFor(10 * MINUTE);
+    expect(await holders(t)).toEqual([]);
   });
 
   it("is kept when the patch landed after all", async () => {

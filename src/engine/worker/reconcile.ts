@@ -103,6 +103,8 @@ export class Reconcile {
   #object: KubeObject | undefined;
   #decision: Decision | undefined;
   #retryAfterMs = 0;
+  /** It is ours only for its slot. The forwarder knows nothing of slots, and so requests none of its changes. */
+  #isUnwatched = false;
   #earlyRead: ReconcileInputs["earlyRead"];
 
   constructor(inputs: ReconcileInputs) {
@@ -182,7 +184,7 @@ export class Reconcile {
     const message = describeFailure(
       throttled ? new DeadlineError(engine.settings.reconcileTimeoutMs, remedy) : error,
     );
-    const outcome = is === "terminal" ? "terminal" : "failed";
+    const outcome = is === "terminal" && !this.#isUnwatched ? "terminal" : "failed";
     return { outcome, message, timedOut: is === "timeout", errorType: errorTypeOf(error) };
   }
 
@@ -240,6 +242,9 @@ export class Reconcile {
       return { outcome: "moved", movedTo: shard, message: `It belongs to the shard ${shard}.` };
 
     this.#object = object;
+    this.#isUnwatched =
+      ownership.leftOut === true &&
+      ownershipOf(settings, handler, { ref, object, hasSlot: false }).shard === undefined;
     const recreated = object.metadata.uid !== checkpoint.uid;
     if (object.metadata.uid !== this.#memory.uid) this.#memory = memoryOf(undefined, object.metadata.uid);
     const observing = handler.mode === "observe";
