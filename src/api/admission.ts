@@ -36,7 +36,7 @@ export interface AdmissionContext<T = KubeObject, Options = unknown> {
   readonly user: UserInfo;
   /** True for a dry-run request, in `plan`, in observe mode and while paused. Change nothing then. */
   readonly dryRun: boolean;
-  /** True in observe mode and while paused, unless the request is a dry run: the answer is only recorded. */
+  /** True in observe mode and while paused, when the answer is only recorded. */
   readonly observing: boolean;
   /** The records that the handler's reviews and reconciles share. Set `sideEffects` if you reserve. */
   readonly reservations: OpenReservations;

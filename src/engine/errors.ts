@@ -100,6 +100,11 @@ function classOf(error: unknown): ErrorClass {
   return error instanceof ShardloopError ? "known" : "unexpected";
 }
 
+/** A mistake in a handler's code, in the engine's words. Unlike the handler's own errors, it quotes no value. */
+export class HandlerMistakeError extends TerminalError {
+  override readonly name = "TerminalError";
+}
+
 const MAX_CAUSES = 5;
 
 /** A failure's message, with those of its causes: "fetch failed" alone says nothing. */

@@ -1,6 +1,12 @@
 export { isPausedObject, PAUSE_ANNOTATION } from "../api/pause.ts";
 export type { AdmissionEngine } from "./admission/call.ts";
-export type { ActiveHook, AdmissionSettings, FailurePolicy, HookType } from "./admission/hook.ts";
+export {
+  type ActiveHook,
+  type AdmissionSettings,
+  type FailurePolicy,
+  type HookType,
+  isKnownByPlural,
+} from "./admission/hook.ts";
 export { type AdmissionPlan, type HookPlan, planAdmission } from "./admission/plan.ts";
 export { type ReviewCall, Reviewer, type ReviewReply } from "./admission/reviewer.ts";
 export { isInHookScope, type Webhook, type WebhookEntry, webhookEntries } from "./admission/webhooks.ts";

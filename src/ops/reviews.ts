@@ -5,6 +5,7 @@ import {
   type FailurePolicy,
   type HookType,
   isInHookScope,
+  isKnownByPlural,
   type Mode,
   type Pause,
   pauseOf,
@@ -61,8 +62,15 @@ export async function readHooks(
 export async function readHookAccounts(reader: Reader, asked: ObjectRef): Promise<HookAccount[] | undefined> {
   const isOfKind = ({ group, kind }: Pick<ObjectRef, "group" | "kind">): boolean =>
     group === asked.group && kind === asked.kind;
-  const hooks = await readHooks(reader, ({ kinds }) => kinds.some(isOfKind));
-  return hooks?.map(({ outcomes: _outcomes, latencyMs: _latencyMs, recent, ...hook }) => ({
+  const mayBeOfKind = (kind: ActiveHook["kinds"][number]): boolean =>
+    isOfKind(kind) || (isKnownByPlural(kind) && kind.group === asked.group);
+  const hooks = await readHooks(reader, ({ kinds }) => kinds.some(mayBeOfKind));
+  const isOnKind = ({ name, recent }: HookStatus): boolean =>
+    recent?.some(({ object }) => isOfKind(object)) ||
+    !!reader.settings.admission?.hooks.some((hook) => hook.name === name && hook.kinds.some(isOfKind));
+  const onKind = hooks?.filter(isOnKind) ?? [];
+  if (onKind.length === 0) return undefined;
+  return onKind.map(({ outcomes: _outcomes, latencyMs: _latencyMs, recent, ...hook }) => ({
     ...hook,
     exempt: !isInHookScope(reader.settings, asked),
     recent: recent?.filter(

@@ -13,7 +13,7 @@ const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 /** For an API server whose clock is behind. */
 const BACKDATE_MS = 86_400_000;
 
-export const LIFETIME_MS = 90 * 86_400_000;
+const LIFETIME_MS = 90 * 86_400_000;
 
 /** A self-signed certificate for these DNS names and addresses. It is no authority, so it vouches only for itself. */
 export async function makeCertificate(

@@ -6,7 +6,7 @@ import { BundleKeeper, type BundleTarget } from "./bundle-keeper.ts";
 import { type Identity, type IdentitySource, readClientCa } from "./identity.ts";
 import { type ListenerOptions, listen } from "./listener.ts";
 
-export const TIMING = {
+const TIMING = {
   checkMs: 500,
   /** For every API server to hear of a new `caBundle`, before the certificate in it is used. */
   settleMs: 2000,

@@ -35,7 +35,7 @@ export interface Limits extends BodyLimits {
   readonly handshakeTimeoutMs: number;
 }
 
-export const LIMITS: Limits = {
+const LIMITS: Limits = {
   bodyBytes: MAX_REVIEW_BYTES,
   totalBytes: 48 * 2 ** 20,
   bodyTimeoutMs: 10_000,

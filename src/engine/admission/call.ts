@@ -26,8 +26,8 @@ export interface HookCall {
   readonly hook: ActiveHook;
   readonly kind: Kind;
   readonly request: ReviewRequest;
-  /** The request is one, or the answer will not be used. */
-  readonly dryRun: boolean;
+  /** The answer is only recorded. */
+  readonly observing: boolean;
   readonly timeoutMs: number;
   readonly trace?: Trace;
 }
@@ -41,7 +41,8 @@ function given(kind: Kind, object: KubeObject): KubeObject {
 
 /** Asks the hook, and checks its answer. Rejects when the time is up, whatever the hook does. */
 export function callHook(call: HookCall): Promise<HookResult> {
-  const { engine, shared, hook, kind, request, dryRun } = call;
+  const { engine, shared, hook, kind, request, observing } = call;
+  const dryRun = request.dryRun || observing;
   const { settings, clock, store } = engine;
   const now = clock.now();
   return withDeadline(clock, now + call.timeoutMs, async (deadline) => {
@@ -70,7 +71,7 @@ export function callHook(call: HookCall): Promise<HookResult> {
       oldObject: request.oldObject && given(kind, request.oldObject),
       user: request.user,
       dryRun,
-      observing: dryRun && !request.dryRun,
+      observing,
       reservations: reservationsFor({ store, clock, handler: hook.handler, signal: deadline.signal, dryRun }),
       signal: deadline.signal,
       now,

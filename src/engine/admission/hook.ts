@@ -48,3 +48,8 @@ export interface AdmissionSettings {
   /** All of them, kube-system and shardloop's own included. */
   readonly exemptNamespaces: readonly string[];
 }
+
+/** A hook on a resource that a config names cannot know its kind before a request comes. */
+export function isKnownByPlural({ kind, plural }: Kind): boolean {
+  return kind === plural;
+}

@@ -73,7 +73,7 @@ export async function planAdmission(planner: Planner, handler?: string): Promise
     engine: { settings, cluster, clock, store },
     shared: new SharedReads(planner),
     limit: new RateLimit(clock, settings.requestsPerSecond),
-    dryRun: true,
+    observing: false,
   };
   let objects = 0;
   let namespaces: ReturnType<typeof namespaceLabels> | undefined;

@@ -1,11 +1,11 @@
 import type { ObjectRef } from "../../../events/request.ts";
 import { ShardloopError } from "../../base/errors.ts";
-import { isSecret } from "../../kube/objects.ts";
-import { classifyError, describeFailure } from "../errors.ts";
+import { resourceName } from "../../kube/objects.ts";
+import { classifyError, describeFailure, HandlerMistakeError } from "../errors.ts";
 import type { ReviewReport } from "../observer.ts";
 import { refTo } from "../routing.ts";
 import { callHook, type HookCall } from "./call.ts";
-import type { ActiveHook } from "./hook.ts";
+import { type ActiveHook, isKnownByPlural } from "./hook.ts";
 import type { HookResult } from "./result.ts";
 
 const MAX_NAME_LENGTH = 253;
@@ -33,10 +33,11 @@ function failureOf(error: unknown, hook: ActiveHook, mayQuote: boolean): string 
   }
   const cause = error instanceof Error ? (error.cause ?? error) : error;
   // A parser quotes its input.
-  const isSafe = error instanceof ShardloopError || (mayQuote && !(cause instanceof SyntaxError));
-  if (isSafe) return describeFailure(error);
+  const isSafe = error instanceof ShardloopError || !(cause instanceof SyntaxError);
+  if (mayQuote ? isSafe : error instanceof HandlerMistakeError) return describeFailure(error);
   const site = error instanceof Error && error.cause ? /^\S+:\d+:\d+: /.exec(error.message)?.[0] : undefined;
-  return `${site ?? ""}${cause instanceof Error ? cause.name : "An error"}, whose message may quote the object`;
+  const name = cause instanceof Error ? cause.name : "An error";
+  return `${site ?? ""}${error instanceof ShardloopError ? error.code : name}, whose message may quote the object`;
 }
 
 /** All that may be stored, logged or shown of a review. It has no value from the object but what a message quotes. */
@@ -46,7 +47,10 @@ export function describeReview(
   enforced: boolean,
 ): Omit<ReviewReport, "durationMs"> {
   const { name, generateName }: { name?: string; generateName?: string } = request.object.metadata;
-  const object: ObjectRef = refTo(kind, {
+  const { kind: sent }: { kind?: unknown } = request.object;
+  const isNamedBySender = isKnownByPlural(kind) && typeof sent === "string";
+  const type = { group: kind.group, kind: isNamedBySender ? clipped(sent, MAX_NAME_LENGTH) : kind.kind };
+  const object: ObjectRef = refTo(type, {
     name: clipped(name || generateName || "", MAX_NAME_LENGTH),
     namespace: kind.namespaced ? clipped(request.namespace ?? "", MAX_NAME_LENGTH) : undefined,
   });
@@ -59,7 +63,7 @@ export function describeReview(
     operation: request.operation,
     user: clipped(request.user.username, MAX_NAME_LENGTH),
   };
-  const mayQuote = !isSecret(kind);
+  const mayQuote = resourceName(kind) !== "secrets";
   const ending = (outcome: ReviewReport["outcome"], message: string): Omit<ReviewReport, "durationMs"> => ({
     ...about,
     outcome,

@@ -1,7 +1,7 @@
-import { TerminalError } from "../../api/handler.ts";
 import { cloneJson, isRecord } from "../../base/json.ts";
 import type { LargeIntegers } from "../../base/large-integers.ts";
 import { pathOfNonNumber } from "../decide/result.ts";
+import { HandlerMistakeError } from "../errors.ts";
 import type { ActiveHook } from "./hook.ts";
 import { type PatchOperation, toJsonPatch } from "./json-patch.ts";
 import { mistypedMetadata } from "./metadata.ts";
@@ -26,7 +26,7 @@ export function checkHookResult(
   integers: LargeIntegers,
 ): HookResult {
   function refuse(problem: string): never {
-    throw new TerminalError(`The result of ${type} is not valid: ${problem}. Correct the handler.`);
+    throw new HandlerMistakeError(`The result of ${type} is not valid: ${problem}. Correct the handler.`);
   }
   if (result === undefined || result === null)
     refuse('it returned nothing. Write `return {}` to allow, or `return { deny: "why" }`');

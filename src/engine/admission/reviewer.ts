@@ -174,9 +174,9 @@ export class Reviewer {
     const kind = kindToReview(engine.settings, hook, request);
     if (kind === undefined) return {};
     const enforced = hook.mode === "apply" && !this.#pauses.isPaused(hook.handler);
-    const dryRun = request.dryRun || !enforced;
+    const observing = !enforced;
     const trace = engine.observer.trace?.();
-    const call = { engine, shared: this.#shared, limit, hook, kind, request, dryRun, timeoutMs, trace };
+    const call = { engine, shared: this.#shared, limit, hook, kind, request, observing, timeoutMs, trace };
     const startedAt = engine.clock.monotonic();
     const answer = await answerOf(call);
     const report = {

@@ -1,8 +1,9 @@
 import { permissionsOf } from "../../api/declarations.ts";
-import { TerminalError } from "../../api/handler.ts";
+import type { TerminalError } from "../../api/handler.ts";
 import type { Permission, PermissionTarget, Verb } from "../../api/permissions.ts";
 import { groupOf, type KubeObject, type ResourceType, resourceName } from "../../kube/objects.ts";
 import type { ActiveHook } from "../admission/hook.ts";
+import { HandlerMistakeError } from "../errors.ts";
 import type { ActiveHandler } from "../settings.ts";
 
 interface Use {
@@ -98,7 +99,7 @@ export class Access {
   #undeclared(verbs: Verb[], what: string, { kind = "Kind", subresource }: Partial<Target>): TerminalError {
     const exported = kind === "HorizontalPodAutoscaler" ? "Hpa" : kind;
     const target = subresource ? `subresource(${exported}, "${subresource}")` : exported;
-    return new TerminalError(
+    return new HandlerMistakeError(
       `The handler ${this.#handler} tried to ${verbs.at(-1)} ${what}, which it does not declare. ` +
         `Add to its permissions: allow(${target}, ${verbs.map((verb) => `"${verb}"`).join(", ")})`,
     );

@@ -3,6 +3,7 @@ import { type Clock, sleep } from "../../base/clock.ts";
 import { listPages } from "../../kube/cluster.ts";
 import { apiVersionOf, type KubeObject } from "../../kube/objects.ts";
 import type { ClusterCalls } from "../calls.ts";
+import { DeadlineError } from "../errors.ts";
 import { catchUp } from "./catch-up.ts";
 
 /** Long enough to serve a backlog, short enough that an idle worker holds nothing. */
@@ -102,7 +103,13 @@ export class SharedLists {
     const latest = this.#latest(wanted);
     const sinceRequest = Math.floor(this.#clock.now() - asker.requestedAt);
     const isEarlier = latest !== undefined && this.#ageOf(latest) < Math.max(maxAge, sinceRequest);
-    return { kept: await keptBy(isEarlier ? latest : this.#start(wanted, asker)), isEarlier };
+    try {
+      return { kept: await keptBy(isEarlier ? latest : this.#start(wanted, asker)), isEarlier };
+    } catch (error) {
+      // That was the deadline of whoever began the list, which is forgotten by now.
+      if (isEarlier && error instanceof DeadlineError) return this.recent(wanted, asker, maxAge);
+      throw error;
+    }
   }
 
   /** With every change made before this call. All who ask while one read is under way share the next. */

@@ -1,5 +1,16 @@
 import { describe, expect, it } from "vitest";
-import { allow, ConfigMap, defineHandler, Namespace, Node, Pod, Secret } from "../../../src/api/index.ts";
+import {
+  allow,
+  ConfigMap,
+  defineHandler,
+  defineKind,
+  Namespace,
+  Node,
+  Pod,
+  Secret,
+  TerminalError,
+} from "../../../src/api/index.ts";
+import { whenAborted } from "../../../src/base/abort.ts";
 import { render } from "../../../src/cli/terminal/output.ts";
 import { explanationLines } from "../../../src/cli/terminal/views/explain.ts";
 import { statusLines } from "../../../src/cli/terminal/views/status.ts";
@@ -8,6 +19,7 @@ import { newOrigin } from "../../../src/config/stray-errors.ts";
 import { withThrowSites } from "../../../src/config/throw-site.ts";
 import { changePauses, MAX_REVIEW_BYTES, readReviews } from "../../../src/engine/index.ts";
 import { explain } from "../../../src/ops/explain/explain.ts";
+import { readHookAccounts } from "../../../src/ops/reviews.ts";
 import { readStatus } from "../../../src/ops/status/status.ts";
 import { Metrics } from "../../../src/telemetry/metrics.ts";
 import { aPolicy, aReview, aReviewer, settingsOf } from "./support.ts";
@@ -16,6 +28,7 @@ const ALLOWED = { uid: "u1", allowed: true };
 const FAIL = { admission: { failurePolicy: "Fail" } };
 const never = () => new Promise<never>(() => {});
 const named = (name: string, rest: object = {}) => ({ metadata: { namespace: "shop", name, ...rest } });
+const inEveryVersion = (plural: string) => defineKind({ group: "", version: "*", kind: plural, plural });
 const of = (resource: string) => ({ resource: { version: "v1", resource } });
 
 it.each([
@@ -214,6 +227,12 @@ it("keeps a flood within bounds, with a retried refusal in one place", async () 
 it.each([
   { of: Secret, validate: ({ data }: any) => ({ deny: `weak: ${data.key}` }) },
   { of: Secret, validate: ({ data }: any) => Promise.reject(new Error(data.key)) },
+  { of: Secret, validate: ({ data }: any) => Promise.reject(new TerminalError(data.key)) },
+  {
+    of: Secret,
+    validate: ({ data }: any, { cluster }: any) => cluster.get(Secret, { name: `${data.key}/` }),
+  },
+  { of: inEveryVersion("secrets"), validate: ({ data }: any) => ({ deny: data.key }) },
   { of: ConfigMap, validate: ({ data }: any) => JSON.parse(data.key) },
   { of: ConfigMap, mutate: ({ data }: any) => ({ patch: { data: { copy: data.key } } }) },
 ])("keeps a value of a $of.kind out of the records and the log (%#)", async ({ of: kind, ...hooks }) => {
@@ -231,6 +250,51 @@ it.each([
   const { recent } = await readReviews(engine.store, path, Date.now());
   expect([recent.length, logged.length]).toEqual([1, 1]);
   expect(JSON.stringify([recent, logged, reports])).not.toContain("hunter2");
+});
+
+it.each([
+  { validate: () => {}, cause: "Write `return {}` to allow" },
+  { validate: (_: any, { cluster }: any) => cluster.list(Pod), cause: 'allow(Pod, "list")' },
+])("still says $cause of a hook on Secrets", async ({ validate, cause }) => {
+  const { ask, reports } = aReviewer(aPolicy({ for: Secret, validate }));
+  await ask(of("secrets"));
+  expect(reports[0]?.message).toContain(cause);
+});
+
+it("tells a hook that it is observing, whether or not the request is a dry run", async () => {
+  const validate = (_: any, { observing }: any) => ({ deny: `${observing}` });
+  for (const mode of ["observe", "apply"]) {
+    const { ask, reports } = aReviewer(aPolicy({ validate }), { mode });
+    for (const dryRun of [false, true]) await ask({ dryRun });
+    expect(reports.map(({ message }) => message)).toEqual(Array(2).fill(`${mode === "observe"}`));
+  }
+});
+
+it("does not fail a review because another, whose list it shares, runs out of time", async () => {
+  let lists = 0;
+  async function list(_: unknown, { signal }: any) {
+    if (++lists === 1) await whenAborted(signal);
+    signal.throwIfAborted();
+    return { items: [], resourceVersion: "1" };
+  }
+  const keep = () => true;
+  const validate = async (_: any, { cluster }: any) => {
+    await cluster.sharedList(Pod, { keep, maxAge: 60_000 });
+    return {};
+  };
+  const { ask } = aReviewer(aPolicy({ validate }), FAIL, { cluster: { list } });
+  const answers = await Promise.all([ask({}, 20), ask(), ask()]);
+  expect([answers.map(({ allowed }) => allowed), lists]).toEqual([[false, true, true], 2]);
+});
+
+it("explains a refusal by a hook that knows its resource only by the plural", async () => {
+  const { engine, reviewer, ask } = aReviewer(aPolicy({ for: inEveryVersion("configmaps") }));
+  await ask({ ...of("configmaps"), object: { ...named("web"), kind: "ConfigMap" } });
+  await reviewer.stop();
+  const about = (kind: string) =>
+    readHookAccounts(engine, { group: "", kind, namespace: "shop", name: "web" });
+  expect(await about("ConfigMap")).toMatchObject([{ recent: [{ message: "no" }] }]);
+  expect(await about("Pod")).toBeUndefined();
 });
 
 it("shows a refusal in status, explain and the metrics", async () => {
