@@ -1,5 +1,5 @@
 # The plugin builds the stack from the config that SHARDLOOP_CONFIG names, by default shardloop.yaml.
-# docs/deploy.md says what may be added here.
+# docs/stack.md says what may be added here.
 service: shardloop
 
 provider:
