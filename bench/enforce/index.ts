@@ -22,7 +22,7 @@ export const enforceBenchmarks: Record<string, () => Promise<string>> = {
         describeRace("three replicas", await race(plane, RUNS), 48),
       ),
     ),
-  "enforce-race-aws": () => raceOnAws(scaled(3)),
+  "enforce-race-aws": () => raceOnAws(RUNS),
   async "enforce-rate"() {
     const theirs = await withPlane({}, upstreamRate);
     const empty = await withPlane({}, emptyHookRate);
