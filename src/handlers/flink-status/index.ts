@@ -115,7 +115,7 @@ async function observe(
 
   if (state?.putOffUntil !== undefined && isStillToCome(state.putOffUntil, options, now))
     return putOff(deployment, state.putOffUntil);
-  const timeout = state === undefined ? firstLookTimeout(options, now) : options.timeout;
+  const timeout = state === undefined ? firstLookTimeout(context, now) : options.timeout;
   const answer = await countTaskManagers(
     deployment,
     { ...context, options: { ...options, timeout } },
@@ -133,7 +133,7 @@ async function observe(
   }
   if (!answer.timedOut) return unknown(answer.problem);
   if (timeout < options.timeout) return putOff(deployment, nextAt);
-  noteTimeout(options, now + timeout);
+  noteTimeout(context, now + timeout);
   const timeouts = (hanging?.timeouts ?? 0) + 1;
   const retryAt = turnAfterTimeouts(uid, options.interval, now + options.timeout, timeouts);
   return unknown(answer.problem, { address, problem: answer.problem, timeouts, retryAt });

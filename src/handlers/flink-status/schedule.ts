@@ -23,19 +23,24 @@ export function isStillToCome(time: number, { interval, timeout }: FlinkStatusOp
   return now < time && time <= now + timeout + Math.max(LONGEST_BACK_OFF_MS, interval) + interval;
 }
 
-/** When a call last timed out in this process, for each running config. Losing it only costs time. */
-const lastTimeout = new WeakMap<FlinkStatusOptions, number>();
+/** When a call last timed out in this process, for each running config and cluster. Losing it only costs time. */
+const lastTimeout = new WeakMap<FlinkStatusOptions, Map<string, number>>();
 
-export function noteTimeout(options: FlinkStatusOptions, at: number): void {
-  lastTimeout.set(options, at);
+interface Where {
+  readonly options: FlinkStatusOptions;
+  readonly clusterName: string;
+}
+
+export function noteTimeout({ options, clusterName }: Where, at: number): void {
+  lastTimeout.set(options, (lastTimeout.get(options) ?? new Map<string, number>()).set(clusterName, at));
 }
 
 /**
  * How long to wait for a JobManager that was never asked. Those come all together, not in turns, so
  * once one has hung, the rest get only long enough to tell the prompt ones from the doubtful.
  */
-export function firstLookTimeout(options: FlinkStatusOptions, now: number): number {
-  const hungAt = lastTimeout.get(options);
+export function firstLookTimeout({ options, clusterName }: Where, now: number): number {
+  const hungAt = lastTimeout.get(options)?.get(clusterName);
   const othersHang = hungAt !== undefined && isStillToCome(hungAt + options.interval, options, now);
   return othersHang ? Math.ceil(options.timeout / 10) : options.timeout;
 }

@@ -6,7 +6,13 @@ import { FlinkDeployment } from "../../../src/handlers/flink-status/deployment.t
 import handler from "../../../src/handlers/flink-status/index.ts";
 import { optionsSchema } from "../../../src/handlers/flink-status/options.ts";
 import { addressOf, countTaskManagers, MAX_REPLY_BYTES } from "../../../src/handlers/flink-status/rest.ts";
-import { isStillToCome, nextTurn, turnAfterTimeouts } from "../../../src/handlers/flink-status/schedule.ts";
+import {
+  firstLookTimeout,
+  isStillToCome,
+  nextTurn,
+  noteTimeout,
+  turnAfterTimeouts,
+} from "../../../src/handlers/flink-status/schedule.ts";
 import { decideStatus, type Writer } from "../../../src/handlers/flink-status/status.ts";
 import {
   APPLICATION,
@@ -302,6 +308,13 @@ describe("the schedule", () => {
     expect(note).toMatchObject({ type: "later", at: 5000 });
     const retryAt = turnAfterTimeouts("uid", options.interval, before + options.timeout, 20);
     expect([before, 0].map((now) => isStillToCome(retryAt, options, now))).toEqual([true, false]);
+  });
+
+  it("hurries first looks only in the cluster where a JobManager hung", () => {
+    const options = optionsSchema.parse({});
+    noteTimeout({ options, clusterName: "eu" }, 0);
+    const timeouts = ["eu", "us"].map((clusterName) => firstLookTimeout({ options, clusterName }, 1));
+    expect(timeouts).toEqual([options.timeout / 10, options.timeout]);
   });
 
   it("spreads deployments over the interval, each asked once in it", () => {
