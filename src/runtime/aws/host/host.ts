@@ -12,6 +12,7 @@ import { createStoreAndBus } from "../store-and-bus.ts";
 import { Telemetry } from "../telemetry.ts";
 import { FunctionCluster } from "./cluster.ts";
 import { variable } from "./environment.ts";
+import { countingFreezes } from "./function-clock.ts";
 
 /** What a bundle's generated entry hands to `createHandler`. */
 export interface Deployment {
@@ -38,7 +39,7 @@ export interface Host {
 
 /** Makes no call, so that a cold start cannot fail on the network. */
 export function createHost({ config, handlers, connect, createTracing }: Deployment, queue?: SqsQueue): Host {
-  const clock = systemClock;
+  const clock = countingFreezes(systemClock);
   const parsed = configSchema.parse(config);
   const telemetry = new Telemetry({
     stack: variable(ENV.stack),
