@@ -1,11 +1,15 @@
 import { ShardloopError } from "../../base/errors.ts";
 import type { Bus, Store } from "../../engine/index.ts";
-import type { EventBus } from "./event-bus.ts";
 
 /** Each check is a management event, which CloudTrail can bill. So the cursors wait for one, for under a minute. */
 export const HEARTBEATS_PER_CHECK = 10;
 
-export interface Guarded {
+export interface BusChecks {
+  /** Rejects if the bus is missing. A check that is not urgent may be put off, to be shared. */
+  assertExists(urgent?: boolean): Promise<void>;
+}
+
+interface Guarded {
   readonly store: Store;
   readonly bus: Bus;
   /** Aborts, with the error, once the bus is found missing. From then on the store takes no write. */
@@ -20,7 +24,7 @@ export interface Guarded {
  */
 export function guardAgainstMissingBus(
   { store, bus }: Pick<Guarded, "store" | "bus">,
-  events: Pick<EventBus, "assertExists">,
+  events: BusChecks,
 ): Guarded {
   const lost = new AbortController();
   let [published, confirmed] = [0, 0];
@@ -31,9 +35,9 @@ export function guardAgainstMissingBus(
     if (error instanceof ShardloopError && error.code === "AWS_NOT_FOUND") lost.abort(error);
     throw error;
   };
-  const check = async (): Promise<void> => {
+  const check = async (urgent: boolean): Promise<void> => {
     const covered = published;
-    await events.assertExists().catch(failed);
+    await events.assertExists(urgent).catch(failed);
     confirmed = Math.max(confirmed, covered);
     heartbeatsToWait = HEARTBEATS_PER_CHECK;
     isFailing = false;
@@ -44,7 +48,7 @@ export function guardAgainstMissingBus(
       heartbeatsToWait--;
       if (confirmed === published) return true;
       if (heartbeatsToWait > 0 && !urgent) return false;
-      await check();
+      await check(urgent);
       return true;
     },
     bus: {
@@ -60,7 +64,7 @@ export function guardAgainstMissingBus(
       delete: (key, ifRevision) => store.delete(key, ifRevision),
       async put(key, write) {
         // A forwarder that cannot reach the bus lets its lease lapse, for another to take and an alarm to see.
-        if (isFailing) await check();
+        if (isFailing) await check(true);
         lost.signal.throwIfAborted();
         return store.put(key, write);
       },

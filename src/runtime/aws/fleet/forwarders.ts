@@ -9,7 +9,7 @@ import {
   type ServedCluster,
   superviseFleet,
 } from "../../../engine/index.ts";
-import type { EventBus } from "../event-bus.ts";
+import type { BusChecks } from "../bus-guard.ts";
 import { isEnding, LIST_MS, runGuarded } from "../host/forward.ts";
 import { sharedBusChecks } from "./bus-checks.ts";
 import { withObjectLimit } from "./object-limit.ts";
@@ -35,7 +35,7 @@ export interface FleetForwarding extends Pick<ForwarderOptions, "takeOver" | "en
 /** Forwards each cluster while it is up, under a lease of its own, until the signal. Rejects only if the bus is missing. */
 export async function forwardFleet(
   fleet: Fleet,
-  bus: Pick<EventBus, "assertExists">,
+  bus: BusChecks,
   how: FleetForwarding,
   stop: AbortSignal,
 ): Promise<void> {

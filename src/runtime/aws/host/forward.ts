@@ -10,8 +10,7 @@ import {
   type Settings,
   writeRecord,
 } from "../../../engine/index.ts";
-import { guardAgainstMissingBus } from "../bus-guard.ts";
-import type { EventBus } from "../event-bus.ts";
+import { type BusChecks, guardAgainstMissingBus } from "../bus-guard.ts";
 import { lambdaCapacity, reportCapacity } from "./capacity.ts";
 import { configFingerprint, type Host } from "./host.ts";
 
@@ -55,7 +54,7 @@ export function isEnding(now: number, endsAt: number | undefined, stop: AbortSig
 
 /** For a bus that has been seen to exist. Rejects if it goes missing. */
 export async function runGuarded(
-  { engine, events }: { readonly engine: Engine; readonly events: Pick<EventBus, "assertExists"> },
+  { engine, events }: { readonly engine: Engine; readonly events: BusChecks },
   options: ForwarderOptions,
   stop: AbortSignal,
   onStart?: (forwarder: Forwarder) => void,

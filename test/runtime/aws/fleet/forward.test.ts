@@ -4,6 +4,8 @@ import { sleep } from "../../../../src/base/clock.ts";
 import { ShardloopError } from "../../../../src/base/errors.ts";
 import { configSchema } from "../../../../src/config/schema.ts";
 import { toSettings } from "../../../../src/config/settings.ts";
+import { homeNamed, viewOf } from "../../../../src/engine/fleet/store-view.ts";
+import { readLease } from "../../../../src/engine/index.ts";
 import { sharedBusChecks } from "../../../../src/runtime/aws/fleet/bus-checks.ts";
 import { forwardFleetOnSchedule } from "../../../../src/runtime/aws/fleet/forward.ts";
 import { PATIENCE_MS, withoutStragglers } from "../../../../src/runtime/aws/fleet/reconcile.ts";
@@ -32,11 +34,12 @@ async function aForwardedFleet(prepare?: (servers: Record<string, ApiServer>) =>
   });
   const telemetry = new Telemetry({ stack: "s", write() {} });
   const { log, lines } = recordingLog();
-  const state = { busChecks: 0, hasBus: true, outcomes: [] as string[] };
+  const state = { busChecks: 0, hasBus: true, refusals: 0, outcomes: [] as string[] };
   const running = new Set<Process>();
   const changes = new Map<string, { madeAt: number; sentAt?: number }>();
 
   function publish(requests: readonly any[]) {
+    if (state.refusals-- > 0) throw new ShardloopError("AWS_THROTTLED", "Slow down.");
     for (const { cluster, object } of state.hasBus ? requests : []) {
       const change = changes.get(`${cluster}/${object.name}`);
       if (change) change.sentAt ??= world.now;
@@ -82,7 +85,7 @@ async function aForwardedFleet(prepare?: (servers: Record<string, ApiServer>) =>
         .filter(([key]) => key.startsWith(cluster))
         .map(([, { madeAt, sentAt = world.now }]) => sentAt - madeAt),
     );
-  return { world, state, lines, running, longestWaitMs };
+  return { world, store, state, lines, running, longestWaitMs };
 }
 
 describe("a fleet's forward function", () => {
@@ -118,6 +121,17 @@ describe("a fleet's forward function", () => {
 
     expect(state.outcomes[0]).toBe("AWS_NOT_FOUND");
     expect(longestWaitMs()).toBeLessThan(3.5 * MINUTE);
+  });
+
+  it("keeps a cluster's lease when the bus refuses one call", async () => {
+    const { world, store, state } = await aForwardedFleet();
+    await world.runFor(18_000);
+
+    state.refusals = 2;
+    await world.runFor(44_000);
+
+    const lease = await readLease(viewOf(store, () => homeNamed("eu")));
+    expect(lease!.expiresAt).toBeGreaterThan(world.now);
   });
 
   it("stops watching a cluster that is too large for its memory, and no other", async () => {
