@@ -8,7 +8,7 @@ import { type ResyncOptions, resync } from "../resync/resync.ts";
 import { handlerNamed, reachableShard } from "../routing.ts";
 import { listItems } from "../store.ts";
 import type { ServedCluster } from "./fleet.ts";
-import { HEALTH_CACHE_MS } from "./health.ts";
+import { type ClusterHealth, HEALTH_CACHE_MS } from "./health.ts";
 
 /** A reconcile makes several calls, and a server that has just come back has other clients too. */
 const SHARE_OF_RATE_LIMIT = 0.1;
@@ -59,6 +59,11 @@ async function requestOwed(
   return true;
 }
 
+/** False if the cluster has been down in between. */
+function stayedUp(before: ClusterHealth | undefined, after: ClusterHealth): boolean {
+  return after.state !== "down" && after.since === before?.since;
+}
+
 /** An event is never stored, since it may hold anything. So every object of a handler that missed one is requested. */
 async function makeUpForEvents({ engine, breaker }: ServedCluster, limits: Limits): Promise<boolean> {
   // One that is missed from here on needs a walk of its own, since this one may have passed its objects.
@@ -72,8 +77,8 @@ async function makeUpForEvents({ engine, breaker }: ServedCluster, limits: Limit
     const report = handlerNamed(engine.settings, handler) && (await resync(paced, { ...limits, handler }));
     const isOver =
       limits.signal?.aborted || engine.clock.now() >= (limits.deadline ?? Number.POSITIVE_INFINITY);
-    // A list that is refused for good must not keep the cluster from ever catching up.
-    if (report?.finished === false && (isOver || breaker.lost === undefined)) return false;
+    // A list that is refused for good must not keep the cluster from ever catching up. Only a check tells that from an outage.
+    if (report?.finished === false && (isOver || !stayedUp(health, await breaker.check()))) return false;
     await breaker.update((current) => {
       const left = current?.makingUp?.filter((name) => name !== handler);
       return current && { ...current, makingUp: left?.length ? left : undefined };

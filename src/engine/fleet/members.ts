@@ -5,22 +5,12 @@ import type { Labels } from "../../kube/objects.ts";
 import { matchesSelector } from "../../kube/selector.ts";
 import type { Logger } from "../logger.ts";
 import { clusterUid, readPinnedUid } from "../records/identity.ts";
-import { changePauses, readPauses } from "../records/pause.ts";
-import { updateRecord } from "../records/record.ts";
 import type { ActiveHandler, ClusterEntry, Settings } from "../settings.ts";
 import type { Store } from "../store.ts";
+import { identify } from "./identify.ts";
 import { type FoundCluster, inventoryOf, readDiscovered } from "./inventory.ts";
-import {
-  listedTwice,
-  PINS,
-  type Pin,
-  pinFor,
-  readPins,
-  type Sighting,
-  servingName,
-  withPin,
-} from "./pins.ts";
-import { FIRST_HOME, fleetStoreOf, homeNamed, viewOf } from "./store-view.ts";
+import { homesInUse, type Pin, readPins, servingName } from "./pins.ts";
+import { FIRST_HOME, homeNamed, storeAt } from "./store-view.ts";
 
 /** Opens a client. The entry is undefined for an installation without `clusters`. */
 export type Connector<C extends Cluster = Cluster> = (entry: ClusterEntry | undefined) => Promise<C>;
@@ -78,56 +68,6 @@ export function settingsFor(settings: Settings, { name, labels = {}, mode }: Clu
     handlers: there(settings.handlers),
     admission: admission && hooks.length > 0 ? { ...admission, hooks } : undefined,
   };
-}
-
-/** A view of the store at one cluster's home. */
-export function storeAt(store: Store, home: () => string | Promise<string>): Store {
-  return { ...viewOf(store, home), fleet: fleetStoreOf(store) };
-}
-
-function refuseIfTwice(pins: readonly Pin[], { entry, entries, uid }: Sighting): void {
-  const serving = servingName(pins, entries, uid);
-  if (serving !== undefined && serving !== entry.name) throw listedTwice(entry.name, serving);
-}
-
-/** Finds the cluster's records, or refuses it. */
-async function identify(
-  { settings, store, clock, log }: Omit<FleetParts, "connect">,
-  sighting: Sighting,
-  mayWrite: boolean,
-): Promise<Pin> {
-  const { entry, entries } = sighting;
-  const before = await readPins(store);
-  const pin = pinFor(before, sighting);
-  if (before.includes(pin) || !mayWrite) {
-    refuseIfTwice(withPin(before, pin, entries), sighting);
-    return pin;
-  }
-  // A pause that was made before the cluster was first reached must hold where its records turn out to be.
-  const early =
-    pin.home === homeNamed(entry.name) ? {} : await readPauses(viewOf(store, () => homeNamed(entry.name)));
-  if (Object.keys(early).length > 0) {
-    refuseIfTwice(withPin(before, pin, entries), sighting);
-    await changePauses({ store: viewOf(store, () => pin.home), clock }, (own) => ({ ...early, ...own }));
-  }
-  const { result } = await updateRecord({ store: fleetStoreOf(store), clock }, PINS, (current) => {
-    const own = pinFor(current?.pins ?? [], sighting);
-    const pins = [...withPin(current?.pins ?? [], own, entries)];
-    // A listed twin stays unpinned, so that its entry can be corrected.
-    if (!entry.discovered) refuseIfTwice(pins, sighting);
-    return { write: { ...current, pins }, result: { own, pins } };
-  });
-  refuseIfTwice(result.pins, sighting);
-  const formerly =
-    before.findLast(({ uid }) => uid === pin.uid)?.name ??
-    (pin.home === FIRST_HOME ? settings.clusterName : undefined);
-  if (formerly !== undefined && formerly !== entry.name) {
-    log.warn(
-      { cluster: entry.name, formerly },
-      "this cluster has a new name and keeps its records; a handler that names things outside the cluster by clusterName will no longer find those that it made",
-    );
-  }
-  return result.own;
 }
 
 function memberOf<C extends Cluster>(
@@ -198,7 +138,7 @@ async function leftBehind(
   const uid = isListed(clusterName) && !isTaken ? undefined : await readPinnedUid(store);
   const name = isTaken ? `${clusterName}-former` : clusterName;
   const all = uid === undefined ? pins : [{ name, uid, home: FIRST_HOME }, ...pins];
-  const inUse = new Set(all.filter(({ name }) => isListed(name)).map(({ home }) => home));
+  const inUse = homesInUse(all, entries);
   return [...new Map(all.filter(({ home }) => !inUse.has(home)).map((pin) => [pin.home, pin])).values()];
 }
 

@@ -73,9 +73,15 @@ export function listedTwice(name: string, other: string): ShardloopError {
   );
 }
 
+export function homesInUse(pins: readonly Pin[], entries: readonly ClusterEntry[]): ReadonlySet<string> {
+  const names = new Set(entries.map(({ name }) => name));
+  return new Set(pins.filter(({ name }) => names.has(name)).map(({ home }) => home));
+}
+
 export function withPin(pins: readonly Pin[], pin: Pin, entries: readonly ClusterEntry[]): readonly Pin[] {
   if (pins.includes(pin)) return pins;
-  const isRemoved = ({ name }: Pin): boolean => !entries.some((entry) => entry.name === name);
-  const forgotten = pins.length < MAX_PINS ? undefined : pins.find(isRemoved);
+  // A renamed cluster's old name stays taken, or a new cluster of that name would get the same home.
+  const inUse = homesInUse([...pins, pin], entries);
+  const forgotten = pins.length < MAX_PINS ? undefined : pins.find(({ home }) => !inUse.has(home));
   return [...pins.filter((one) => one !== forgotten), pin];
 }

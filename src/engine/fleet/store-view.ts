@@ -23,3 +23,8 @@ export function viewOf(store: Store, home: () => string | Promise<string>): Stor
 export function fleetStoreOf(store: Store): Store {
   return viewOf(store, () => "fleet/");
 }
+
+/** A view of the store at one cluster's home. */
+export function storeAt(store: Store, home: () => string | Promise<string>): Store {
+  return { ...viewOf(store, home), fleet: fleetStoreOf(store) };
+}

@@ -8,6 +8,7 @@ import {
   type Fleet,
   handlerNamed,
   type ResyncReport,
+  readHealth,
   resync,
   resyncCluster,
   type ServedCluster,
@@ -41,6 +42,8 @@ export interface FleetReporter extends Reporter {
 interface ClusterRun {
   /** Undefined until it has been read. */
   forwarder?: { readonly live: boolean; readonly stalled: number };
+  /** The check that ends an outage may be the only call that succeeds, as when only the workers' role is refused. */
+  wasDown?: boolean;
   /** Undefined if the cluster is down, is catching up, or did not finish in time. */
   report?: ResyncReport;
 }
@@ -123,6 +126,7 @@ export async function resyncFleetOnSchedule(
   await inEach(fleet, runs.keys(), deadline, async (cluster) => {
     const run = runs.get(cluster) ?? {};
     run.forwarder = await readForwarder(cluster.engine);
+    run.wasDown = (await readHealth({ name: cluster.name, store: cluster.engine.store }))?.state === "down";
     run.report = await resyncCluster(cluster, { deadline: deadline - LAST_PAGE_MS });
   });
   await atMost(clock, deadline - LAST_COUNT_MS - clock.now(), beside);
@@ -136,8 +140,8 @@ export async function resyncFleetOnSchedule(
     overBudget: total(({ report }) => report?.overBudget),
     finished: all.every(({ report }) => report?.finished),
     clusters: runs.size,
-    unhealthy: [...runs].flatMap(([{ name }, { report, forwarder }]) =>
-      report && forwarder?.live ? [] : name,
+    unhealthy: [...runs].flatMap(([{ name }, { report, forwarder, wasDown }]) =>
+      report && forwarder?.live && !wasDown ? [] : name,
     ),
   };
   // A cluster that is down has no forwarder, and that is not the forwarder's fault.
