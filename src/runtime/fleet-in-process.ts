@@ -12,7 +12,14 @@ import {
   type ServedCluster,
   superviseFleet,
 } from "../engine/index.ts";
-import { consumerOf, type InProcessHost, type Running, runInProcess, type Service } from "./in-process.ts";
+import {
+  consumerOf,
+  type InProcessHost,
+  type Running,
+  runInProcess,
+  runningUntil,
+  type Service,
+} from "./in-process.ts";
 
 const DISCOVER_EVERY_MS = 5 * 60_000;
 const DISCOVERY_TIMEOUT_MS = 60_000;
@@ -99,17 +106,7 @@ function runFleet(fleet: Fleet, host: InProcessHost, discover: Discover | undefi
     ]);
     await host.close().finally(() => fleet.close());
   })();
-  const ready = Promise.race([allTried, done]);
-  // Callers await whichever of the two they need.
-  ready.catch(() => {});
-  return {
-    ready,
-    done,
-    stop() {
-      stopping.abort();
-      return done;
-    },
-  };
+  return runningUntil(stopping, allTried, done);
 }
 
 export function fleetService(

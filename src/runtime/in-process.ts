@@ -49,6 +49,25 @@ export interface Service {
   run(host: InProcessHost): Running;
 }
 
+/** `done` must settle once `stopping` has aborted. If it does so before `started`, `ready` settles with it. */
+export function runningUntil(
+  stopping: AbortController,
+  started: Promise<void>,
+  done: Promise<void>,
+): Running {
+  const ready = Promise.race([started, done]);
+  // Callers await whichever of the two they need.
+  ready.catch(() => {});
+  return {
+    ready,
+    done,
+    stop() {
+      stopping.abort();
+      return done;
+    },
+  };
+}
+
 export function consumerOf(worker: Pick<Worker, "handleBatch">): Consumer {
   return async (delivery, signal) => (await worker.handleBatch([delivery], { signal }))[0] ?? "retry";
 }
@@ -119,16 +138,5 @@ export function runInProcess(
       await host.close();
     }
   })();
-  const ready = Promise.race([forwarder.active, done]);
-  // Callers await whichever of the two they need.
-  ready.catch(() => {});
-  return {
-    forwarder,
-    ready,
-    done,
-    stop() {
-      stopping.abort();
-      return done;
-    },
-  };
+  return { forwarder, ...runningUntil(stopping, forwarder.active, done) };
 }

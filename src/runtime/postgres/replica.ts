@@ -11,7 +11,14 @@ import {
   type Settings,
 } from "../../engine/index.ts";
 import type { FleetAccess, RunningEngine, RunningFleet, StartParts } from "../../ops/runtime.ts";
-import { type InProcessHost, type Running, runInProcess, type Service, workerFor } from "../in-process.ts";
+import {
+  type InProcessHost,
+  type Running,
+  runInProcess,
+  runningUntil,
+  type Service,
+  workerFor,
+} from "../in-process.ts";
 import { PostgresBus } from "./bus/bus.ts";
 import type { Connection } from "./connection.ts";
 import { DatabaseHealth } from "./health.ts";
@@ -117,17 +124,7 @@ function runInTerms(
       await host.close();
     }
   })();
-  const ready = Promise.race([indexed, done]);
-  // Callers await whichever of the two they need.
-  ready.catch(() => {});
-  return {
-    ready,
-    done,
-    stop() {
-      stopping.abort();
-      return done;
-    },
-  };
+  return runningUntil(stopping, indexed, done);
 }
 
 /**
