@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { formatDuration } from "../../src/base/duration.ts";
 import { outsideEventRules } from "../../src/engine/index.ts";
 import { UNHEALTHY_CLUSTERS_METRIC } from "../../src/runtime/aws/fleet/names.ts";
@@ -13,19 +12,10 @@ import {
   RESYNC_HEARTBEAT_METRIC,
 } from "../../src/runtime/aws/names.ts";
 import type { Installation } from "../installation.ts";
-import {
-  ACCOUNT,
-  localArn,
-  logicalName,
-  policy,
-  type Resource,
-  type Resources,
-  ref,
-} from "./cloudformation.ts";
+import { alarmTopic, topicResources } from "./alarm-topic.ts";
+import { logicalName, type Resource, type Resources } from "./cloudformation.ts";
 import { stackFunctions } from "./functions.ts";
 
-const TOPIC = "AlarmTopic";
-const TOPIC_KEY = "AlarmTopicKey";
 const PERIOD_SECONDS = 60;
 /** The most that CloudWatch lets one alarm add up. */
 const METRICS_PER_ALARM = 10;
@@ -40,10 +30,6 @@ interface Alarm {
   /** It fires when this many of the last minutes were bad, out of that many. */
   readonly minutes: readonly [bad: number, of: number];
   readonly test?: object;
-}
-
-export function alarmTopic({ config }: Installation): unknown {
-  return config.aws.alarms.topicArn ?? ref(TOPIC);
 }
 
 function alarm(
@@ -268,68 +254,8 @@ export function optionalAlarms(installation: Installation): string[] {
   return Object.keys(deliveryAlarms(installation)).reverse();
 }
 
-/** CloudWatch cannot use AWS's own key for SNS, and every alarm would be dropped. */
-function topicKey({ names }: Installation): Resource {
-  return {
-    Type: "AWS::KMS::Key",
-    Properties: {
-      Description: `Encrypts the alarms of ${names.stack}`,
-      // It guards nothing once the topic is gone.
-      PendingWindowInDays: 7,
-      KeyPolicy: policy([
-        // KMS refuses a policy that would lock the account out. In a key's policy, * is that key alone.
-        { Effect: "Allow", Principal: { AWS: ACCOUNT }, Action: "kms:*", Resource: "*" },
-        {
-          Effect: "Allow",
-          Principal: { Service: "cloudwatch.amazonaws.com" },
-          Action: ["kms:Decrypt", "kms:GenerateDataKey*"],
-          Resource: "*",
-        },
-      ]),
-    },
-  };
-}
-
-function ownTopic(installation: Installation): Resources {
-  const { config, names } = installation;
-  const { alarms, kmsKeyArn } = config.aws;
-  if (alarms.topicArn !== undefined) return {};
-  return {
-    ...(kmsKeyArn === undefined && { [TOPIC_KEY]: topicKey(installation) }),
-    [TOPIC]: {
-      Type: "AWS::SNS::Topic",
-      Properties: { TopicName: names.member("alarms"), KmsMasterKeyId: kmsKeyArn ?? ref(TOPIC_KEY) },
-    },
-    [`${TOPIC}Policy`]: {
-      Type: "AWS::SNS::TopicPolicy",
-      Properties: {
-        Topics: [ref(TOPIC)],
-        PolicyDocument: policy([
-          {
-            Effect: "Allow",
-            Principal: { Service: "cloudwatch.amazonaws.com" },
-            Action: "sns:Publish",
-            Resource: ref(TOPIC),
-            Condition: {
-              ArnLike: { "aws:SourceArn": localArn("cloudwatch", `alarm:${names.stack}_*`) },
-              StringEquals: { "aws:SourceAccount": ACCOUNT },
-            },
-          },
-        ]),
-      },
-    },
-  };
-}
-
 export function alarmResources(installation: Installation): Resources {
-  const resources = ownTopic(installation);
-  for (const email of installation.config.aws.alarms.emails) {
-    // By address, not by position: removing one must not make the others confirm again.
-    resources[`AlarmEmail${createHash("sha256").update(email).digest("hex").slice(0, 12)}`] = {
-      Type: "AWS::SNS::Subscription",
-      Properties: { TopicArn: alarmTopic(installation), Protocol: "email", Endpoint: email },
-    };
-  }
+  const resources = topicResources(installation);
   const perShard = installation.settings.shards.map(({ name }) => shardAlarms(installation, name));
   const onMetrics = installation.config.aws.metrics
     ? [stackAlarms(installation), deliveryAlarms(installation)]

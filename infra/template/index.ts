@@ -1,6 +1,7 @@
 import { UsageError } from "../../src/base/errors.ts";
 import type { Installation } from "../installation.ts";
-import { alarmResources, alarmTopic, optionalAlarms } from "./alarms.ts";
+import { alarmTopic } from "./alarm-topic.ts";
+import { alarmResources, optionalAlarms } from "./alarms.ts";
 import {
   arnOf,
   logicalName,
