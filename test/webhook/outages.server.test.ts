@@ -12,7 +12,9 @@ import { chooseRuntime } from "../../src/runtime/index.ts";
 import { runWebhookAddress } from "../../src/runtime/webhook-address.ts";
 import type { ControlPlane } from "../../src/testing/index.ts";
 import { VALIDATING } from "../../src/webhook/configurations.ts";
+import { webhookConfigurations } from "../../src/webhook/hooks.ts";
 import { selfSigned } from "../../src/webhook/identity.ts";
+import { aPolicy, settingsOf } from "../engine/admission/support.ts";
 import { install, newDirectory, removeDirectories } from "../infra/support.ts";
 import { makeAuthority } from "../kube/certificates.ts";
 import type { Postgres } from "../support/postgres.ts";
@@ -256,4 +258,29 @@ it("writes nothing but the caBundle while it observes, and locks nothing when it
   expect(new Set(writes.map(({ verb, objectRef }) => `${verb} ${objectRef?.resource}`))).toEqual(
     new Set(["update mutatingwebhookconfigurations", "update validatingwebhookconfigurations"]),
   );
+});
+
+it("lets an API server start, which must first write its own roles as it does after an upgrade", async () => {
+  const ClusterRole = defineKind({
+    group: "rbac.authorization.k8s.io",
+    version: "v1",
+    kind: "ClusterRole",
+    plural: "clusterroles",
+    namespaced: false,
+  });
+  const unused = { name: "system:heapster" };
+  await plane.cluster.patch(ClusterRole, unused, { rules: [] });
+  const service = await startService();
+  const admission = { url: service.url, failurePolicy: "Fail" };
+  const settings = settingsOf([aPolicy({ for: ClusterRole })], { admission });
+  await plane.apply(webhookConfigurations(settings, { name: "roles", keepCaBundle: false }));
+  onTestFinished(() => removeHooks(plane));
+  const path = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
+  const createRole = () =>
+    plane.request("POST", `${path}?dryRun=All`, { metadata: { name: "mine" } }).then(() => "", String);
+  await expect.poll(createRole).toContain(UNREACHABLE);
+
+  await plane.restartApiServer();
+  expect(await plane.cluster.get(ClusterRole, unused)).toHaveProperty("rules.0");
+  expect(await createRole()).toContain(UNREACHABLE);
 });

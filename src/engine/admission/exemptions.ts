@@ -1,5 +1,6 @@
 import type { MatchCondition } from "../../api/admission.ts";
 import type { Kind } from "../../api/kind.ts";
+import { type GroupResource, resourceName } from "../../kube/objects.ts";
 import { matchesSelector, type Selector } from "../../kube/selector.ts";
 import type { Settings } from "../settings.ts";
 import type { ActiveHook } from "./hook.ts";
@@ -12,8 +13,28 @@ const NAME_LABEL = "kubernetes.io/metadata.name";
 
 export type Scope = Pick<Settings, "namespaces" | "admission">;
 
-function isCore({ group, plural }: Pick<Kind, "group" | "plural">, wanted: string): boolean {
-  return group === "" && plural === wanted;
+/** What a kubelet must write before its Node is ready. */
+const OF_A_NEW_NODE = ["nodes", "csinodes.storage.k8s.io"];
+
+/** What an API server writes for itself. Without some it exits, and without the others no pod can reach it. */
+const OF_AN_API_SERVER = [
+  ...["roles", "rolebindings", "clusterroles", "clusterrolebindings"].map(
+    (plural) => `${plural}.rbac.authorization.k8s.io`,
+  ),
+  "priorityclasses.scheduling.k8s.io",
+  "flowschemas.flowcontrol.apiserver.k8s.io",
+  "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io",
+  "apiservices.apiregistration.k8s.io",
+  "ipaddresses.networking.k8s.io",
+  "servicecidrs.networking.k8s.io",
+  "namespaces",
+  "services",
+  "endpoints",
+  "endpointslices.discovery.k8s.io",
+];
+
+function isOneOf(names: readonly string[], resource: GroupResource): boolean {
+  return names.includes(resourceName(resource));
 }
 
 /** Matches the namespaces that hooks may see. */
@@ -47,9 +68,15 @@ const EXEMPTIONS: readonly Exemption[] = [
     // A hook that runs in the cluster needs a Node before it can admit one.
     name: "shardloop.dev/not-a-kubelet",
     expression:
-      "request.resource.resource != 'nodes' || !has(request.userInfo.groups) || !('system:nodes' in request.userInfo.groups)",
-    appliesTo: (hook) => hook.kinds.some((kind) => isCore(kind, "nodes")),
-    exempts: ({ resource, user }) => resource.plural === "nodes" && user.groups.includes("system:nodes"),
+      "!(request.resource.resource in ['nodes', 'csinodes']) || !has(request.userInfo.groups) || !('system:nodes' in request.userInfo.groups)",
+    appliesTo: (hook) => hook.kinds.some((kind) => isOneOf(OF_A_NEW_NODE, kind)),
+    exempts: ({ resource, user }) => isOneOf(OF_A_NEW_NODE, resource) && user.groups.includes("system:nodes"),
+  },
+  {
+    name: "shardloop.dev/not-the-api-server",
+    expression: "!has(request.userInfo.username) || request.userInfo.username != 'system:apiserver'",
+    appliesTo: (hook) => hook.kinds.some((kind) => isOneOf(OF_AN_API_SERVER, kind)),
+    exempts: ({ user }) => user.username === "system:apiserver",
   },
 ];
 
@@ -69,7 +96,7 @@ export function kindToReview(scope: Scope, hook: ActiveHook, request: ReviewRequ
       (version === resource.version || version === "*") &&
       plural === resource.plural,
   );
-  const namespace = isCore(resource, "namespaces") ? object.metadata.name : request.namespace;
+  const namespace = resourceName(resource) === "namespaces" ? object.metadata.name : request.namespace;
   const isSeen =
     hook.operations.includes(operation) &&
     hook.subresources.includes(subresource) &&

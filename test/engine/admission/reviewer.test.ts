@@ -56,6 +56,12 @@ const terminating = {
   oldObject: named("web", { deletionTimestamp: "2027-01-01T00:00:00Z" }),
 };
 const kubelet = { ...of("nodes"), namespace: "", userInfo: { groups: ["system:nodes"] } };
+const csiNodes = { group: "storage.k8s.io", version: "v1", resource: "csinodes" };
+const roles = { group: "rbac.authorization.k8s.io", version: "v1", resource: "roles" };
+const on = ({ resource, ...type }: typeof roles) => ({
+  for: defineKind({ ...type, kind: "Any", plural: resource }),
+});
+const apiServer = { userInfo: { username: "system:apiserver" } };
 
 it.each([
   { when: "it is a create", seen: true },
@@ -90,6 +96,10 @@ it.each([
   },
   { when: "a kubelet registers its Node", policy: { for: Node }, request: kubelet },
   { when: "someone else does", policy: { for: Node }, request: { ...kubelet, userInfo: {} }, seen: true },
+  { when: "a kubelet makes its CSINode", policy: on(csiNodes), request: { ...kubelet, resource: csiNodes } },
+  { when: "the API server writes a role", policy: on(roles), request: { ...apiServer, resource: roles } },
+  { when: "a user writes one", policy: on(roles), request: { resource: roles }, seen: true },
+  { when: "its name is used for a Pod", request: apiServer, seen: true },
 ])("goes by the rules and exemptions when $when", async ({ policy, config, request, seen = false }) => {
   const refusal = { uid: "u1", allowed: false, status: { code: 403, reason: "Forbidden", message: "no" } };
   expect(await aReviewer(aPolicy(policy), config).ask(request)).toEqual(seen ? refusal : ALLOWED);
