@@ -25,7 +25,7 @@ export function podKubeconfigs(installation: Installation, warn?: (message: stri
   const files = wanted.map(({ name }) => `--from-file=${name}=FILE`).join(" ");
   warn?.(
     "The pod reads a kubeconfig for each cluster from a Secret, with its certificates inline and the entry's context. " +
-      `Make it: kubectl -n ${config.run.namespace} create secret generic ${secretName} ${files}`,
+      `Make it in the cluster that hosts the pod: kubectl --context CONTEXT_OF_HOST -n ${config.run.namespace} create secret generic ${secretName} ${files}`,
   );
   const clusters = entries.map((entry) =>
     usesKubeconfig(entry) ? { ...entry, kubeconfig: `${DIRECTORY}/${entry.name}` } : entry,

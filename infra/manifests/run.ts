@@ -92,7 +92,7 @@ function stateOf(
   const name = `${installation.names.stack}-store`;
   warn?.(
     "The store's URL is in no manifest. Name a Secret that holds it in run.storeSecret, or make this one: " +
-      `kubectl -n ${namespace} create secret generic ${name} --from-literal=url="$SHARDLOOP_STORE"`,
+      `kubectl ${installation.settings.fleet ? "--context CONTEXT_OF_HOST " : ""}-n ${namespace} create secret generic ${name} --from-literal=url="$SHARDLOOP_STORE"`,
   );
   return inStore(installation, { name, key: "url" });
 }

@@ -1,6 +1,8 @@
 import { isPolicy } from "../../src/api/admission.ts";
-import { saysHowToReach } from "../../src/config/fleet.ts";
+import type { Handler, IamStatement } from "../../src/api/index.ts";
+import { messageOf, UsageError } from "../../src/base/errors.ts";
 import { type Settings, settingsFor } from "../../src/engine/index.ts";
+import { saysHowToReach } from "../../src/kube/how-to-reach.ts";
 import type { FunctionKind } from "../../src/runtime/aws/names.ts";
 import { allow, type Statement } from "./cloudformation.ts";
 
@@ -15,8 +17,8 @@ function grantsOf({ handlers, clusterName, admission }: Settings, kind: Function
   const reviewers = [...hooks.values()].map((hook) =>
     isPolicy(hook.definition) ? hook : { ...hook, mode: "observe" },
   );
-  return (kind === "admission" ? reviewers : handlers).flatMap(({ definition: { iam }, options, mode }) =>
-    (typeof iam === "function" ? iam(options, { clusterName }) : (iam ?? []))
+  return (kind === "admission" ? reviewers : handlers).flatMap(({ definition, options, mode }) =>
+    declaredBy(definition, options, clusterName)
       .filter(({ readOnly }) => readOnly === true || mode === "apply")
       // IAM refuses an empty list, which options can easily give.
       .filter(({ actions, resources }) => actions.length > 0 && resources.length > 0),
@@ -55,4 +57,17 @@ export function handlerAccess(settings: Settings, kind: FunctionKind): Statement
     merged.set(actions.join(), { actions, resources: [...new Set([...earlier, ...resources])] });
   }
   return [...merged.values()].map(({ actions, resources }) => allow(actions, resources));
+}
+
+function declaredBy(
+  { name, iam = [] }: Pick<Handler, "name" | "iam">,
+  options: unknown,
+  clusterName: string,
+): readonly IamStatement[] {
+  try {
+    return typeof iam === "function" ? iam(options, { clusterName }) : iam;
+  } catch (error) {
+    const hint = options === undefined ? " Its options are undefined, since it has no options schema." : "";
+    throw new UsageError("IAM_FAILED", `The iam function of ${name} threw: ${messageOf(error)}.${hint}`);
+  }
 }

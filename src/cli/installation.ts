@@ -1,5 +1,7 @@
 // Opens the installation that the flags name, and finds the clusters that a command is about.
+
 import { ShardloopError } from "../base/errors.ts";
+import { namingCluster } from "../base/suggested-commands.ts";
 import type { LoadOptions } from "../config/load.ts";
 import type { Discovered, Store } from "../engine/index.ts";
 import type { KubeconfigCluster } from "../kube/auth/kubeconfig.ts";
@@ -65,6 +67,12 @@ export async function memberLister(flags: CommonFlags, setup: Setup) {
   };
 }
 
+/** The same error, with `--cluster` in the commands that it suggests. */
+export function namingClusterIn(error: unknown, cluster: string | undefined): unknown {
+  if (error instanceof ShardloopError) error.message = namingCluster(error.message, cluster);
+  return error;
+}
+
 /** Runs the work on the installation that the flags name. A mistyped directory is an error, never a new store. */
 export async function withInstallation<T>(
   flags: Flags,
@@ -88,6 +96,8 @@ export async function withInstallation<T>(
     const whole = { ...state, settings, clock: state.clock ?? systemClock, log: await loggerFor(flags) };
     const coversFleet = settings.fleet !== undefined && flags.cluster === undefined;
     return await work({ whole, runtime, coversFleet, members: () => list(state.store, whole.clock) });
+  } catch (error) {
+    throw namingClusterIn(error, settings.fleet && flags.cluster);
   } finally {
     await state.close();
   }

@@ -1,6 +1,5 @@
 import * as z from "zod";
-
-const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+import { DNS_LABEL } from "../base/dns-label.ts";
 
 export function dnsLabel(what: string): z.ZodString {
   return z.string().regex(DNS_LABEL, {

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import * as z from "zod";
 import { isRecord } from "../base/json.ts";
-import type { ClusterEntry } from "../engine/index.ts";
+import { saysHowToReach } from "../kube/how-to-reach.ts";
 import { MAX_CLUSTERS } from "../kube/limits.ts";
 import { eksNameSchema, regionSchema, roleArnSchema } from "./aws.ts";
 import { dnsLabel, modeSchema } from "./fields.ts";
@@ -91,11 +91,6 @@ interface FleetKeys {
     readonly fleetDeletesPerHour?: number;
     readonly handlers?: Readonly<Record<string, { readonly clusterSelector?: string }>> | null;
   };
-}
-
-/** An entry that does not stands for the discovered cluster of its name. */
-export function saysHowToReach({ context, kubeconfig, inCluster, eks }: ClusterEntry): boolean {
-  return (context ?? kubeconfig ?? inCluster ?? eks) !== undefined;
 }
 
 export function isFleet({ clusters, discovery }: FleetKeys): boolean {

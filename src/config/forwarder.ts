@@ -1,12 +1,11 @@
 import * as z from "zod";
+import { DNS_LABEL } from "../base/dns-label.ts";
 import { placementShape, refuseContradiction } from "../handlers/index.ts";
 
 /** The one namespace that the manifests create. */
 export const OWN_NAMESPACE = "shardloop";
 
-export const dnsLabel = z
-  .string()
-  .regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, "Use up to 63 lower-case letters, digits and dashes");
+export const dnsLabel = z.string().regex(DNS_LABEL, "Use up to 63 lower-case letters, digits and dashes");
 
 export const imageSchema = z
   .string()

@@ -3,6 +3,7 @@ import { byOptions, ownKinds, permissionsOf } from "../api/declarations.ts";
 import type { Handler } from "../api/handler.ts";
 import { isKind, type Kind } from "../api/kind.ts";
 import { allow } from "../api/permissions.ts";
+import { DNS_LABEL } from "../base/dns-label.ts";
 import { parseDuration } from "../base/duration.ts";
 import { isRecord } from "../base/json.ts";
 import type { ActiveHook, HookType, Mode } from "../engine/index.ts";
@@ -18,7 +19,6 @@ const DEFAULT_OPERATIONS: Record<HookType, readonly Operation[]> = {
 const TYPES: readonly HookType[] = ["mutate", "validate"];
 /** Kubernetes allows 64, and the engine and the harness add a few. */
 const MAX_MATCH_CONDITIONS = 60;
-const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
 const HOOK_KEYS: Record<keyof AdmissionHooks, true> = {
   name: true,

@@ -109,7 +109,10 @@ function activate(config: Config, definitions: Definitions, ceiling: Mode): List
       new Map(Object.entries(config.limits.handlers ?? {})).get(definition.name) ?? {};
     return {
       ...limits,
-      ...(clusterSelector && { clusterSelector: parseSelector(clusterSelector) }),
+      ...(clusterSelector && {
+        clusterSelector: parseSelector(clusterSelector),
+        clusterSelectorText: clusterSelector,
+      }),
       definition,
       codeFingerprint,
       options,
@@ -120,8 +123,14 @@ function activate(config: Config, definitions: Definitions, ceiling: Mode): List
 }
 
 function admissionSettings(config: Config, listed: readonly Listed[]): Pick<Settings, "admission"> {
-  const hooks = listed.flatMap(({ definition, options, rawOptions, mode, clusterSelector }) =>
-    hooksOf(definition, options, mode).map((hook) => ({ ...hook, rawOptions, clusterSelector })),
+  const hooks = listed.flatMap(
+    ({ definition, options, rawOptions, mode, clusterSelector, clusterSelectorText }) =>
+      hooksOf(definition, options, mode).map((hook) => ({
+        ...hook,
+        rawOptions,
+        clusterSelector,
+        clusterSelectorText,
+      })),
   );
   if (hooks.length === 0) return {};
   const { url, failurePolicy, exemptNamespaces } = config.admission;

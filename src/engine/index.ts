@@ -32,7 +32,7 @@ export {
 } from "./fleet/inventory.ts";
 export { type Connector, type FleetParts, listMembers, type Member, settingsFor } from "./fleet/members.ts";
 export { deliverToFleet, type FleetEventDelivery, oweOutsideEvents } from "./fleet/outside-events.ts";
-export { listedTwice } from "./fleet/pins.ts";
+export { listedTwice, readPins } from "./fleet/pins.ts";
 export { fleetStoreOf } from "./fleet/store-view.ts";
 export { keepCatchingUp, superviseFleet } from "./fleet/supervise.ts";
 export { Forwarder, type ForwarderOptions } from "./forwarder/forwarder.ts";
@@ -75,7 +75,7 @@ export {
 } from "./records/checkpoint.ts";
 export { type Deletion, listDeletions, manifestOf } from "./records/deletions.ts";
 export { readHistory } from "./records/history.ts";
-export { bindCluster, checkCluster, clusterUid } from "./records/identity.ts";
+export { bindCluster, checkCluster, clusterUid, readPinnedUid } from "./records/identity.ts";
 export { isAlive, type Lease, readLease } from "./records/lease.ts";
 export {
   ALL_HANDLERS,
@@ -122,6 +122,7 @@ export type {
   Settings,
   Shard,
 } from "./settings.ts";
+export { clusterInFleet } from "./settings.ts";
 export { answerSmoke, SMOKE_HANDLER, type SmokeAnswer, smokeAnswers, smokeRequest } from "./smoke.ts";
 export {
   type Item,

@@ -29,6 +29,7 @@ export interface ActiveHandler {
   readonly concurrency?: number;
   /** In a fleet, it runs only on the clusters whose labels match. */
   readonly clusterSelector?: Selector;
+  readonly clusterSelectorText?: string;
 }
 
 export interface EksCluster {
@@ -75,6 +76,8 @@ export interface Settings {
   readonly handlers: readonly ActiveHandler[];
   /** Absent unless a policy or a handler has a hook. */
   readonly admission?: AdmissionSettings;
+  /** In the settings of a member: those whose clusterSelector leaves it out. They are only for explaining. */
+  readonly elsewhere?: Pick<Settings, "handlers"> & Pick<AdmissionSettings, "hooks">;
   /** At least one. The first match wins. */
   readonly shards: readonly Shard[];
   readonly namespaces: NamespaceScope;
@@ -89,4 +92,9 @@ export interface Settings {
   readonly watchTimeoutMs: number;
   /** Set by the test harness, which fails a hot loop in place of slowing it. */
   readonly allowHotLoops?: boolean;
+}
+
+/** What `--cluster` must say to mean the cluster of these settings. Undefined outside a fleet. */
+export function clusterInFleet({ fleet, clusterName, clusterLabels }: Settings): string | undefined {
+  return fleet === undefined || clusterLabels === undefined ? undefined : clusterName;
 }

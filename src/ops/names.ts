@@ -5,6 +5,7 @@ import type { ActiveHandler, Settings } from "../engine/index.ts";
 import { handlerNamed, refTo } from "../engine/index.ts";
 import type { Cluster } from "../kube/cluster.ts";
 import { type ResourceType, resourceName } from "../kube/objects.ts";
+import { refuseIfElsewhere } from "./waves.ts";
 
 const DISCOVERY_PATIENCE_MS = 5000;
 
@@ -57,6 +58,7 @@ export function requireHandler(
 ): ActiveHandler {
   const handler = handlerNamed(settings, name);
   if (handler !== undefined) return handler;
+  refuseIfElsewhere(settings, name);
   if (settings.admission?.hooks.some((hook) => hook.handler === name)) {
     throw new UsageError(
       "UNKNOWN_NAME",

@@ -18,6 +18,7 @@ import type { Cluster } from "../kube/cluster.ts";
 import { type Live, lookUp, type MaybeCluster } from "./explain/live.ts";
 import { type ObjectName, resolveObject, unknownName } from "./names.ts";
 import type { Operator } from "./operator.ts";
+import { refuseIfElsewhere } from "./waves.ts";
 
 export interface Requested {
   readonly handler: string;
@@ -31,13 +32,16 @@ export async function reconcileAddresses(
   cluster: MaybeCluster,
   name: ObjectName,
 ): Promise<{ addresses: Address[]; live: Live }> {
-  const kinds = settings.handlers.flatMap(({ definition }) => ownKinds(definition));
+  const elsewhere = settings.elsewhere?.handlers ?? [];
+  const kinds = [...settings.handlers, ...elsewhere].flatMap(({ definition }) => ownKinds(definition));
   const { type, object } = await resolveObject(
     name,
     kinds,
     "kind that an enabled handler reconciles",
     cluster,
   );
+  if (!settings.handlers.some((one) => ownKindOf(one, object)))
+    refuseIfElsewhere(settings, elsewhere.find((one) => ownKindOf(one, object))?.definition.name);
   const live = await lookUp(cluster, store, type, object);
   const addresses: Address[] = [];
   for (const handler of settings.handlers.filter((one) => ownKindOf(one, object))) {
@@ -77,6 +81,7 @@ export async function requestReconcile(
 export async function requestAll(operator: Operator, cluster: Cluster, only?: string): Promise<Requested[]> {
   const { settings, store, bus } = operator;
   const names = settings.handlers.map(({ definition }) => definition.name);
+  refuseIfElsewhere(operator.settings, only);
   if (only !== undefined && !names.includes(only)) throw unknownName("handler", only, names);
   await checkCluster({ store, cluster });
   const results = [];

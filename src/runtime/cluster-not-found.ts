@@ -4,6 +4,6 @@ import { ShardloopError } from "../base/errors.ts";
 export function clusterNotFound(name: string): ShardloopError {
   return new ShardloopError(
     "CLUSTER_NOT_FOUND",
-    `Discovery has found no cluster named ${name}. Check its tags, or say in its entry how to reach it.`,
+    `Discovery has found no cluster named ${name}. If status shows that discovery is failing, mend that first. Otherwise check its tags, or say in its entry how to reach it.`,
   );
 }

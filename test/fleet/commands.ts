@@ -1,4 +1,5 @@
 // The commands on a fleet. fleet.server.test.ts runs these, on its three control planes.
+
 import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
@@ -14,6 +15,7 @@ import { connectorFor } from "../../src/runtime/connect.ts";
 import { startLocalFleet } from "../../src/runtime/local/host.ts";
 import { targetOf } from "../../src/sandbox/dev/target.ts";
 import type { ControlPlane } from "../../src/testing/index.ts";
+import { VALIDATING } from "../../src/webhook/configurations.ts";
 
 import { runCli } from "../support/cli.ts";
 import { faults } from "../support/fault-proxy.ts";
@@ -134,7 +136,7 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
         summary: { objects: 6, deletions: 3 },
       });
       expect(plan.clusters.map(({ name, error, plan }: any) => [name, error ?? plan.summary.now])).toEqual([
-        ["ap", expect.stringContaining("ap did not answer within 2.5s")],
+        ["ap", expect.stringContaining("The API server did not answer within 2.5s")],
         ["twin", expect.stringContaining("twin and eu are the same cluster")],
         ["eu", 3],
         ["us", 3],
@@ -216,6 +218,10 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
       ]);
       expect(readFileSync(us.kubeconfig, "utf8")).toContain(real.cluster.server);
       await expect(targetOf(setup, options)).rejects.toThrow("dev runs on one cluster at a time");
+      expect(await runCli(argsOf("dev"))).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining("Add --cluster"),
+      });
     });
 
     it("finds a fleet healthy that is, and asks which cluster only when a name is ambiguous", async () => {
@@ -253,6 +259,59 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
       expect(await cli("types widgets")).toEqual(failure(2, "Add --cluster"));
     });
 
+    it("names the cluster in each command that it suggests", async () => {
+      expect((await cli(`explain cm/${NAMESPACE}/old --cluster us`)).stdout).toContain(
+        `shardloop restore ConfigMap/${NAMESPACE}/old --cluster us\n`,
+      );
+      expect((await cli(`reconcile cm/${NAMESPACE}/only-eu`)).stdout).toContain(
+        `"shardloop explain ConfigMap/${NAMESPACE}/only-eu --cluster eu"`,
+      );
+      expect(await cli(`restore cm/${NAMESPACE}/none --cluster us`)).toEqual(
+        failure(1, '"shardloop restore --cluster us"'),
+      );
+      const admission = { url: "https://127.0.0.1:1" };
+      const policy = { handlers: { [SWEEP]: {}, [GUARD]: {} }, admission };
+      expect((await cli("doctor --cluster us", policy)).stdout).toContain(
+        '"shardloop manifests --cluster us"',
+      );
+
+      const leftBehind = {
+        apiVersion: "admissionregistration.k8s.io/v1",
+        kind: "ValidatingWebhookConfiguration",
+        metadata: { name: "shardloop-prod-run" },
+      };
+      await us.plane.apply(leftBehind);
+      const { stdout } = await cli("doctor");
+      await us.plane.cluster.delete(VALIDATING, leftBehind.metadata);
+      expect(stdout).toContain(`kubectl --kubeconfig ${us.kubeconfig} delete validatingwebhookconfiguration`);
+      expect((await json("doctor --smoke --cluster uss")).legs[1].remedy).toBe('Did you mean "us"?');
+      const pod = await cli("manifests --run --image a/b:1", {
+        handlers: { "hpa-cleanup": {} },
+        discovery: DISCOVERY,
+      });
+      expect(pod.stderr).toMatch(/needs AWS credentials.*kubectl --context CONTEXT_OF_HOST/s);
+    });
+
+    it("says that a selector leaves a cluster out, or all of them", async () => {
+      const config = {
+        clusters: entries().map((entry) => ({ ...entry, labels: { wave: "2" } })),
+        limits: { handlers: { sweep: { clusterSelector: "wav=1" } } },
+      };
+      const nowhere = /sweep runs in no cluster.* labels are wave=2/;
+      for (const line of ["plan", "doctor"]) expect((await cli(line, config)).stdout).toMatch(nowhere);
+      expect((await cli("plan")).stdout).not.toContain("runs in no cluster");
+      const why = 'sweep does not run in eu: its clusterSelector "wav=1" does not match wave=2.';
+      const explained = await cli(`explain cm/${NAMESPACE}/web --cluster eu`, config);
+      expect(explained).toMatchObject({ code: 0, stdout: expect.stringContaining(why) });
+      for (const line of [
+        `reconcile cm/${NAMESPACE}/web`,
+        "reconcile --all sweep",
+        "plan --handler sweep",
+        "release sweep --dry-run",
+      ])
+        expect(await cli(`${line} --cluster eu`, config)).toEqual(failure(2, why));
+    });
+
     it("pauses the fleet or one cluster, and lifts only the pause that it is told to", async () => {
       const [one] = await Promise.all([runCli(argsOf("pause --cluster us --reason upgrade")), cli("pause")]);
       expect(one.stdout).toContain("Paused every handler in us");
@@ -270,6 +329,10 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
       );
       await eventually(() => dataOf(eu, "held")).toEqual({ got: "eu" });
       expect(await outcome(us, "held")).toBe("paused");
+      await cli(`reconcile cm/${NAMESPACE}/held --cluster us`);
+      await eventually(
+        async () => (await readCheckpoint(storeOf(us), "sweep", refTo("held")))?.last?.message,
+      ).toContain("`shardloop resume --cluster us`");
     });
 
     it("puts a cluster that is down first, goes on past it, and guesses nothing meanwhile", async () => {
@@ -284,6 +347,12 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
       expect([(await cli("status --cluster us")).code, (await cli("status --cluster eu")).code]).toEqual([
         1, 0,
       ]);
+      await eventually(async () => (await json("doctor --smoke --cluster us")).legs).toContainEqual(
+        expect.objectContaining({
+          code: "CLUSTER_DOWN",
+          remedy: expect.stringContaining('"shardloop status --cluster us"'),
+        }),
+      );
       const doctor = await json("doctor");
       expect([doctor.code, column(doctor.clusters, "status")]).toEqual([1, ["us failed", "eu ok", "ap ok"]]);
       expect(column(doctor.clusters[0].checks, "status")).toEqual(["connection failed", "engine failed"]);
@@ -340,7 +409,7 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
       const line = `restore cm/${NAMESPACE}/only-us`;
       expect(await cli(line, config)).toEqual(failure(2, "give --cluster us with --context or --kubeconfig"));
       expect(await cli(`${line} --cluster us --kubeconfig ${eu.plane.kubeconfig}`, config)).toEqual(
-        failure(1, "belongs to another cluster"),
+        failure(1, "is eu, not us"),
       );
       expect(await cli("pause --cluster us", config)).toEqual(failure(1, "no longer in the fleet"));
       expect(await json(`${line} --cluster us --kubeconfig ${us.plane.kubeconfig}`, config)).toMatchObject({

@@ -1,5 +1,5 @@
 import { dirname, isAbsolute } from "node:path";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { installationConfig } from "../../src/engine/config-fingerprint.ts";
 import { newRequest, settingsFor } from "../../src/engine/index.ts";
 import { connectKubeconfig } from "../../src/kube/auth/kubeconfig.ts";
@@ -98,4 +98,12 @@ it("takes inCluster to mean the pod's own account, and never a kubeconfig", asyn
   await expect(connectKubeconfig(options)).rejects.toThrow("inCluster works only in a pod");
   const env = { ...options.env, KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: "1" };
   await expect(connectKubeconfig({ ...options, env })).rejects.toThrow(/service account.*ca\.crt/);
+});
+
+it("never lets --kubeconfig stand in for an inCluster entry", async () => {
+  vi.stubEnv("KUBERNETES_SERVICE_HOST", undefined);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const fleet: any = { config: { cluster: {} }, settings: { fleet: {} } };
+  const connect = connectorFor({ kubeconfig: project('{ "current-context": "other" }') }, fleet);
+  await expect(connect({ name: "home", inCluster: true })).rejects.toThrow("inCluster works only in a pod");
 });

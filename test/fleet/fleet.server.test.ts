@@ -1,8 +1,10 @@
 import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
-import { ConfigMap } from "../../src/api/index.ts";
+import { allow, apply, ConfigMap, defineHandler, prune } from "../../src/api/index.ts";
 import { systemClock as clock } from "../../src/base/clock.ts";
+import { configSchema } from "../../src/config/schema.ts";
+import { toSettings } from "../../src/config/settings.ts";
 import {
   type Connector,
   changePauses,
@@ -21,7 +23,7 @@ import {
 import { connectKubeconfig } from "../../src/kube/auth/kubeconfig.ts";
 import type { RunningFleet } from "../../src/ops/runtime.ts";
 import { copyState } from "../../src/runtime/index.ts";
-import { startLocalFleet } from "../../src/runtime/local/host.ts";
+import { startLocal, startLocalFleet } from "../../src/runtime/local/host.ts";
 import { openStateDir } from "../../src/runtime/local/index.ts";
 import { startFleetReplica } from "../../src/runtime/postgres/replica.ts";
 import { type MetricsServer, serveMetrics } from "../../src/telemetry/server.ts";
@@ -166,7 +168,7 @@ describe.sequential("three clusters", () => {
   it("serves the others while one hangs, and records its work and its outside events as owed", async () => {
     us!.fail();
     const names = ["k", "l", "m", "n", "o", "p"];
-    await Promise.all(names.map((one) => want(us, one, "later")));
+    await Promise.all([...names, "unrequested"].map((one) => want(us, one, "later")));
     await running.fleet.parts.bus.publish(names.map((one) => request("us", one)));
     await want(eu, "web", "more");
     await eventually(() => got(eu, "web")).toBe("more in eu, wave 1");
@@ -213,7 +215,8 @@ describe.sequential("three clusters", () => {
     const before = (await checkpoint("us", "web"))!.version;
     us!.recover();
     await eventually(() => health("us")).toEqual({ state: "up", since: expect.any(Number) });
-    for (const one of ["k", "p"]) await eventually(() => got(us, one)).toBe("later in us, wave 2");
+    for (const one of ["k", "p", "unrequested"])
+      await eventually(() => got(us, one)).toBe("later in us, wave 2");
     // Nothing but the outside event asks for this one.
     await eventually(async () => (await checkpoint("us", "web"))!.version).toBeGreaterThan(before);
   });
@@ -313,5 +316,65 @@ it.each(releases)(
     ]);
   },
 );
+
+it("keeps what it made with owner: false when it grows, and prunes that in its own cluster alone", async () => {
+  const namespace = "fleet-growing";
+  const map = (name: string, data = {}) => ({
+    apiVersion: "v1",
+    kind: "ConfigMap",
+    metadata: { name, namespace },
+    data,
+  });
+  const maker = defineHandler({
+    name: "maker",
+    for: ConfigMap,
+    concerns: ({ metadata }) => metadata.name === "source",
+    permissions: [allow(ConfigMap, "get", "list", "create", "patch", "delete")],
+    reconcile: ({ data = {} }) => ({
+      actions: [
+        ...(data.want ? [apply(map("made", data), "it asked", { owner: false })] : []),
+        prune(ConfigMap, "it no longer asks", { namespace }),
+      ],
+    }),
+  });
+  const settingsWith = (clusters?: object[]) =>
+    toSettings(
+      configSchema.parse({
+        cluster: { name: "prod" },
+        clusters,
+        namespaces: { include: [namespace] },
+        handlers: { maker: {} },
+      }),
+      { maker },
+    );
+  const made = async ({ plane }: FrontedCluster) =>
+    (await plane.cluster.get(ConfigMap, { namespace, name: "made" })) as ConfigMap | undefined;
+  for (const { plane } of [eu!, us!]) {
+    await plane.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
+    await plane.apply(map("source", { want: "first" }));
+  }
+  const host = {
+    stateDir: mkdtempSync(join(planes[0]!.directory, "state-")),
+    log: silentLogger,
+    observer: {},
+  };
+  const alone = await startLocal({ ...host, settings: settingsWith(), cluster: await connect(entryOf(eu)) });
+  await eventually(() => made(eu!)).toBeDefined();
+  await alone.stop();
+  const { uid } = (await made(eu!))!.metadata;
+
+  const fleet = await startLocalFleet({
+    ...host,
+    connect,
+    settings: settingsWith([entryOf(us), entryOf(eu)]),
+  });
+  onTestFinished(() => fleet.stop());
+  await eu!.plane.apply(map("source", { want: "second" }));
+  await eventually(() => made(eu!)).toMatchObject({ metadata: { uid }, data: { want: "second" } });
+  await eventually(() => made(us!)).toBeDefined();
+  await eu!.plane.apply(map("source", { want: "" }));
+  await eventually(() => made(eu!)).toBeUndefined();
+  expect((await made(us!))?.data).toEqual({ want: "first" });
+});
 
 describeCommands(() => planes);

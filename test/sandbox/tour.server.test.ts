@@ -6,6 +6,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { silentLogger } from "../../src/engine/logger.ts";
 import { BUILT_IN_HANDLERS } from "../../src/handlers/index.ts";
 import { chapter } from "../../src/sandbox/tour/chapters/hpa-cleanup.ts";
+import { fleetRunner } from "../../src/sandbox/tour/fleet.ts";
 import { runSandbox } from "../../src/sandbox/tour/sandbox.ts";
 import { runCli, spawnCli } from "../support/cli.ts";
 
@@ -88,4 +89,30 @@ it("fails, naming the repair that did not come, and still cleans up", async () =
   await expect(tour).rejects.toThrow(/The tour failed.*HPA web-primary.*is deleted/);
   expect(said.slice(2)).toEqual(["stopped"]);
   expect(await isUp(said[0]!)).toBe(false);
+});
+
+it("serves a second, observed cluster with --fleet", async () => {
+  const narrator = { chapter() {}, say() {}, changing() {}, repaired() {} };
+  const { signal } = new AbortController();
+  const during = <T>(_: string, work: () => Promise<T>) => work();
+  const unplayed = {
+    ...chapter,
+    prepare: async (stage: any) => ({ ...(await chapter.prepare(stage)), async play() {} }),
+  };
+  let clusters: any[] = [];
+  await runSandbox(
+    { chapters: [unplayed], runner: fleetRunner, narrator, log: silentLogger, signal, during },
+    async ({ config, flags }) => {
+      ({ clusters } = JSON.parse(
+        (await runCli(["status", "-o", "json", "--config", config, ...flags])).stdout,
+      ));
+    },
+  );
+  const served = expect.stringMatching(/up$/);
+  expect(
+    Object.fromEntries(clusters.map(({ name, state, status }) => [name, [state, status.handlers[0].mode]])),
+  ).toEqual({
+    first: [served, "apply"],
+    second: [served, "observe"],
+  });
 });

@@ -4,11 +4,12 @@ import { tmpdir } from "node:os";
 import { extname, join, relative } from "node:path";
 import type { Command } from "commander";
 import { UsageError } from "../../base/errors.ts";
+import { shellWord } from "../../base/shell-word.ts";
 import type { Loaded } from "../../sandbox/dev/messages.ts";
 import type { ControlPlane } from "../../testing/control-plane.ts";
 import { examples, flagsOf, nonEmpty, shutdownSignal } from "../common.ts";
 import { watchSelectorOption } from "../target.ts";
-import { bold, dim, notice, red, shellWord, withProgress, yellow } from "../terminal/output.ts";
+import { bold, dim, notice, red, withProgress, yellow } from "../terminal/output.ts";
 
 /** Apart from that of `run`, and within what a project already ignores. */
 const APPLY_STATE_DIR = join(".shardloop", "dev");

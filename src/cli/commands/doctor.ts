@@ -38,6 +38,8 @@ async function examine(flags: CommonFlags & FleetFlags): Promise<Diagnosis | Fle
       diagnoseFleet({
         ...options,
         ...each,
+        kubeconfig: flags.kubeconfig,
+        isNarrowed: flags.cluster !== undefined,
         discover: discoveryFor(setup.config),
         async members(state, discovered) {
           const members = await list(state?.store, state?.clock, discovered);

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { withClusterNamed } from "../../base/suggested-commands.ts";
 import type { Explanation } from "../../ops/explain/explain.ts";
 import { type CommonFlags, examples, flagsOf } from "../common.ts";
 import {
@@ -45,15 +46,16 @@ async function lookUp(
 
 async function showExplanation(text: string, command: Command): Promise<void> {
   const flags = flagsOf<ObjectFlags>(command);
-  const [{ explanationLines }, explanation] = await Promise.all([
+  const [{ explanationLines }, found] = await Promise.all([
     import("../terminal/views/explain.ts"),
     withInstallation(flags, (opened) => lookUp(opened, text, flags)),
   ]);
+  const { cluster } = found;
+  const explanation = withClusterNamed(found, cluster);
   if (flags.output === "json") return printJson(explanation);
-  const { cluster } = explanation;
   printLines([
     ...(cluster === undefined ? [] : [[bold("Cluster "), cluster]]),
-    ...explanationLines(explanation),
+    ...explanationLines(explanation, cluster),
   ]);
 }
 

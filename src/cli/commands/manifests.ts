@@ -46,7 +46,7 @@ function warn(message: string): void {
 }
 
 /** Says what `--run` is for in a fleet, and refuses a `--cluster` that would suggest otherwise. */
-function checkHost(clusters: readonly ClusterEntry[], name: string | undefined): void {
+function checkHost({ clusters, discovers }: NonNullable<Settings["fleet"]>, name: string | undefined): void {
   const host = clusters.find(({ inCluster }) => inCluster)?.name;
   if (name !== undefined && name !== host) {
     throw new UsageError(
@@ -59,6 +59,10 @@ function checkHost(clusters: readonly ClusterEntry[], name: string | undefined):
   notice(
     `This is for the cluster that hosts the fleet's pod. ${served}. Each other cluster needs "manifests --cluster NAME".`,
   );
+  if (discovers || clusters.some(({ eks }) => eks !== undefined))
+    warn(
+      "The pod needs AWS credentials to reach EKS clusters, and these manifests give it none. Give its ServiceAccount a role, with EKS Pod Identity or IRSA.",
+    );
 }
 
 /** Undefined without `clusters`, and with `--run`. */
@@ -69,7 +73,7 @@ async function entryFor(
 ): Promise<ClusterEntry | undefined> {
   const { configuredEntry } = await import("../../ops/fleet/members.ts");
   const { fleet } = settings;
-  if (fleet !== undefined && hasRun) return void checkHost(fleet.clusters, name);
+  if (fleet !== undefined && hasRun) return void checkHost(fleet, name);
   if (fleet?.discovers && name !== undefined && !fleet.clusters.some((entry) => entry.name === name)) {
     const { dnsLabel } = await import("../../config/fields.ts");
     if (dnsLabel("cluster").safeParse(name).success) {

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { UsageError } from "../../base/errors.ts";
 import type { Pauses } from "../../engine/index.ts";
 import type { RuntimeFlags } from "../../runtime/index.ts";
 import { examples, flagsOf, nonEmpty } from "../common.ts";
@@ -25,7 +26,12 @@ async function pauseIn(
     import("../../ops/pause/pause.ts"),
     oneListed(opened),
   ]);
-  return pause(operator, handler, reason);
+  return pause(operator, handler, reason).catch(async (error: unknown) => {
+    // Only now, since an engine with an earlier config may still run it there.
+    if (error instanceof UsageError)
+      (await import("../../ops/waves.ts")).refuseIfElsewhere(operator.settings, handler);
+    throw error;
+  });
 }
 
 function pauseWrites(handler: string | undefined, command: Command): Promise<void> {
@@ -39,7 +45,7 @@ function pauseWrites(handler: string | undefined, command: Command): Promise<voi
       if (flags.output === "json") return printJson({ pauses });
       const cluster = opened.whole.settings.fleet && flags.cluster;
       const where = opened.coversFleet ? " in the whole fleet" : cluster ? ` in ${cluster}` : "";
-      const resume = `shardloop resume${cluster ? ` --cluster ${cluster}` : ""}`;
+      const resume = `shardloop resume${handler ? ` ${handler}` : ""}${cluster ? ` --cluster ${cluster}` : ""}`;
       print(`Paused ${handler ?? "every handler"}${where}: no new write starts until "${resume}".`);
       for (const line of pausedHookLines(opened.whole.settings, handler)) print(line);
     },

@@ -6,7 +6,7 @@ import type { PlanReport } from "../../ops/plan/report.ts";
 import { discoveryFor } from "../../runtime/discover.ts";
 import { chooseRuntime } from "../../runtime/index.ts";
 import { type CommonFlags, EXIT, examples, flagsOf, nonEmpty } from "../common.ts";
-import { acrossFleet, connectTo, memberLister } from "../installation.ts";
+import { acrossFleet, connectTo, memberLister, namingClusterIn } from "../installation.ts";
 import { addFleetFlags, type FleetFlags, loadSetup, watchSelectorOption } from "../target.ts";
 import { count, dim, notice, printJson, printLines, withProgress } from "../terminal/output.ts";
 
@@ -36,6 +36,8 @@ async function showCluster(member: AnyMember, flags: PlanFlags): Promise<Shown> 
   );
   if (flags.output === "json") printJson(report);
   else printLines([...planLines(report, Date.now()), summaryLine(report)]);
+  const { notHere } = await import("../../ops/waves.ts");
+  for (const { message } of notHere(member.settings)) notice(dim(message));
   return { ok: report.summary.failures === 0, summary: report.summary };
 }
 
@@ -77,6 +79,8 @@ async function showPlan(command: Command): Promise<void> {
       );
     if (!ok) process.exitCode = EXIT.failure;
     else if (flags.exitCode && summary.now + summary.later > 0) process.exitCode = EXIT.changes;
+  } catch (error) {
+    throw namingClusterIn(error, settings.fleet && flags.cluster);
   } finally {
     await state?.close();
   }

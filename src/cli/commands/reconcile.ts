@@ -47,7 +47,7 @@ async function reconcile(text: string, command: Command): Promise<void> {
       printLines(
         requested.map(
           ({ handler, object, shard }) =>
-            `Asked ${handler} for ${describeObject(object)}${inFleet ? ` in ${inFleet}` : ""}, through the shard ${shard}. "shardloop explain" shows the result.`,
+            `Asked ${handler} for ${describeObject(object)}${inFleet ? ` in ${inFleet}` : ""}, through the shard ${shard}. "shardloop explain${inFleet ? ` ${describeObject(object)} --cluster ${inFleet}` : ""}" shows the result.`,
         ),
       );
     }

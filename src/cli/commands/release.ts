@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { parseDuration } from "../../base/duration.ts";
 import { UsageError } from "../../base/errors.ts";
+import { namingCluster } from "../../base/suggested-commands.ts";
 import type { RuntimeFlags } from "../../runtime/index.ts";
 import { type CommonFlags, EXIT, examples, flagsOf } from "../common.ts";
 import { connectTo, type Opened, oneListed, withInstallation } from "../installation.ts";
@@ -30,7 +31,14 @@ async function release(opened: Opened, name: string, flags: ReleaseFlags): Promi
       `--timeout ${JSON.stringify(flags.timeout)} is no time to wait. Write it like 90s or 1h.`,
     );
   const { member, operator } = await oneListed(opened, "A release is made in one cluster at a time.");
-  const hooks = hookRemoval(operator.settings, name);
+  const { refuseIfElsewhere } = await import("../../ops/waves.ts");
+  refuseIfElsewhere(
+    operator.settings,
+    name,
+    "To take back what it left there, widen the selector, release it, and narrow the selector again.",
+  );
+  const removal = hookRemoval(operator.settings, name);
+  const hooks = removal && namingCluster(removal, operator.settings.fleet && member.name);
   const handler = requireHandler(operator.settings, name, `There is nothing to take back. ${hooks}`);
   const cluster = await connectTo(member, flags, { pin: !flags.dryRun });
   const job = await Release.of(operator, cluster, handler);

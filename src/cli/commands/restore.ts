@@ -57,7 +57,8 @@ async function clusterOf(
 
 /** The config no longer says how to reach a removed cluster, so the flags must. Its pinned uid is still checked. */
 async function locateRemoved(
-  { name }: FleetMember,
+  { whole }: Opened,
+  { name, store }: FleetMember,
   text: string,
   flags: RestoreFlags,
 ): Promise<{ cluster: KubeconfigCluster; name: ObjectName }> {
@@ -69,7 +70,10 @@ async function locateRemoved(
     );
   }
   const { connectKubeconfig } = await import("../../kube/auth/kubeconfig.ts");
-  return { cluster: await connectKubeconfig({ kubeconfig, context }), name: nameInFleet(text, flags) };
+  const { requireRemovedCluster } = await import("../../ops/fleet/restore.ts");
+  const cluster = await connectKubeconfig({ kubeconfig, context });
+  await requireRemovedCluster(whole, { name, store }, cluster);
+  return { cluster, name: nameInFleet(text, flags) };
 }
 
 async function restoreOne(opened: Opened, text: string, flags: RestoreFlags): Promise<void> {
@@ -78,7 +82,9 @@ async function restoreOne(opened: Opened, text: string, flags: RestoreFlags): Pr
     import("../terminal/views/restore.ts"),
     clusterOf(opened, text, flags),
   ]);
-  const { cluster, name } = await (member.removed ? locateRemoved : locate)(member, text, flags);
+  const { cluster, name } = await (member.removed
+    ? locateRemoved(opened, member, text, flags)
+    : locate(member, text, flags));
   if (cluster instanceof Error) throw cluster;
   const { operator } = await narrowedTo(opened, member);
   const { object, manifest, created, droppedOwners } = await restoreByName(operator, cluster, name, flags);

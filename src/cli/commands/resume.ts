@@ -51,7 +51,7 @@ function resumeWrites(handler: string | undefined, command: Command): Promise<vo
     for (const { name, error } of clusters.filter((one) => one.error !== undefined)) {
       notice(
         red("error: "),
-        `${name}: its held objects wait for resync or "shardloop reconcile --all". ${error}`,
+        `${name}: its held objects wait for resync or "shardloop reconcile --all --cluster ${name}". ${error}`,
       );
       process.exitCode = EXIT.failure;
     }

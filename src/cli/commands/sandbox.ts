@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import { whenAborted } from "../../base/abort.ts";
 import { ShardloopError } from "../../base/errors.ts";
+import { shellWord } from "../../base/shell-word.ts";
 import type { LogFields, Logger } from "../../engine/index.ts";
 import { chooseRunner } from "../../sandbox/tour/choose-runner.ts";
 import type { Access, SecondCluster } from "../../sandbox/tour/sandbox.ts";
@@ -15,7 +16,6 @@ import {
   notice,
   print,
   printJson,
-  shellWord,
   type Text,
   withProgress,
 } from "../terminal/output.ts";
@@ -91,7 +91,9 @@ function explainAccess(write: Write, access: Access): void {
   for (const [name, value] of Object.entries({ KUBECONFIG: kubeconfig, ...env })) {
     write(`  export ${name}=${shellWord(value)}`);
   }
-  write("  kubectl get canaries,hpa --all-namespaces");
+  write(
+    `  kubectl${second ? ` --kubeconfig ${shellWord(kubeconfig)}` : ""} get canaries,hpa --all-namespaces`,
+  );
   for (const words of [["plan"], ["status", ...flags]]) {
     write(`  npx shardloop ${[...words, "--config", config].map(shellWord).join(" ")}`);
   }

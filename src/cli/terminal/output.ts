@@ -69,10 +69,6 @@ export function section(heading: string, lines: readonly Text[]): Text[] {
   return lines.length === 0 ? [] : [bold(heading), ...indent(lines), ""];
 }
 
-export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
-}
-
 /** Such as `1 change` or `2 changes`. */
 export function count(amount: number, singular: string, plural = `${singular}s`): string {
   return `${amount} ${amount === 1 ? singular : plural}`;

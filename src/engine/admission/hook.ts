@@ -21,6 +21,7 @@ export interface ActiveHook {
   readonly mode: "apply" | "observe";
   /** In a fleet, it runs only on the clusters whose labels match. */
   readonly clusterSelector?: Selector;
+  readonly clusterSelectorText?: string;
   readonly options: unknown;
   /** As the config has them. */
   readonly rawOptions?: unknown;

@@ -120,7 +120,10 @@ export class Breaker {
     const { log, observer } = this.#parts;
     const [was, is] = [this.#health, health].map((one) => one?.state === "down");
     if (is && (!was || health?.code !== this.#health?.code))
-      log.warn({ error: health?.error }, "the cluster is down; its work is recorded as owed");
+      log.warn(
+        { error: health?.error },
+        `the cluster is ${REFUSALS.includes(health?.code ?? "") ? "refused" : "down"}; its work is recorded as owed`,
+      );
     if (was && !is) log.info({}, "the cluster is back");
     this.#health = health;
     this.#readAt = readAt;

@@ -1,4 +1,5 @@
 import { fingerprint } from "../../base/fingerprint.ts";
+import { namingCluster } from "../../base/suggested-commands.ts";
 import type { Engine } from "../engine.ts";
 import type { LogFields, Logger } from "../logger.ts";
 import { Breaker } from "./breaker.ts";
@@ -25,8 +26,11 @@ export interface ServedCluster {
 }
 
 export function logFor(log: Logger, cluster: string): Logger {
-  const at = (level: keyof Logger) => (fields: LogFields, message: string) =>
-    log[level]({ cluster, ...fields }, message);
+  const at = (level: keyof Logger) => (fields: LogFields, message: string) => {
+    const { error } = fields;
+    const named = typeof error === "string" && { error: namingCluster(error, cluster) };
+    log[level]({ cluster, ...fields, ...named }, namingCluster(message, cluster));
+  };
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
 }
 

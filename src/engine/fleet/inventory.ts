@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
+import { DNS_LABEL } from "../../base/dns-label.ts";
 import { messageOf, ShardloopError } from "../../base/errors.ts";
+import { saysHowToReach } from "../../kube/how-to-reach.ts";
 import { MAX_CLUSTERS } from "../../kube/limits.ts";
 import type { Engine } from "../engine.ts";
 import { type RecordKey, readRecord, updateRecord } from "../records/record.ts";
@@ -12,7 +14,7 @@ import { fleetStoreOf } from "./store-view.ts";
 
 const foundSchema = storedObject({
   /** It is part of a partition's name. */
-  name: z.string().regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/),
+  name: z.string().regex(DNS_LABEL),
   labels: z.record(z.string(), z.string()).optional(),
   eks: storedObject({ name: z.string(), region: z.string(), roleArn: z.string().optional() }),
 });
@@ -82,7 +84,7 @@ function isSameEks(a: EksCluster | undefined, b: EksCluster): boolean {
  */
 export function inventoryOf(listed: readonly ClusterEntry[], found: readonly FoundCluster[]): ClusterEntry[] {
   const entries = listed.map((entry): ClusterEntry => {
-    if ((entry.context ?? entry.kubeconfig ?? entry.inCluster ?? entry.eks) !== undefined) return entry;
+    if (saysHowToReach(entry)) return entry;
     const { eks, labels } = found.find(({ name }) => name === entry.name) ?? {};
     return { ...entry, eks, labels: { ...labels, ...entry.labels }, mode: entry.mode ?? "observe" };
   });

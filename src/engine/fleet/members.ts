@@ -55,10 +55,10 @@ export interface FleetParts<C extends Cluster = Cluster, S extends Store | undef
 }
 
 export function settingsFor(settings: Settings, { name, labels = {}, mode }: ClusterEntry): Settings {
+  const isSelected = ({ clusterSelector = [] }: Pick<ActiveHandler, "clusterSelector">): boolean =>
+    matchesSelector(clusterSelector, labels);
   const there = <T extends Pick<ActiveHandler, "mode" | "clusterSelector">>(all: readonly T[]): T[] =>
-    all
-      .filter(({ clusterSelector = [] }) => matchesSelector(clusterSelector, labels))
-      .map((one) => (mode === "observe" ? { ...one, mode } : one));
+    all.filter(isSelected).map((one) => (mode === "observe" ? { ...one, mode } : one));
   const { admission } = settings;
   const hooks = there(admission?.hooks ?? []);
   return {
@@ -67,6 +67,10 @@ export function settingsFor(settings: Settings, { name, labels = {}, mode }: Clu
     clusterLabels: labels,
     handlers: there(settings.handlers),
     admission: admission && hooks.length > 0 ? { ...admission, hooks } : undefined,
+    elsewhere: {
+      handlers: settings.handlers.filter((one) => !isSelected(one)),
+      hooks: admission?.hooks.filter((one) => !isSelected(one)) ?? [],
+    },
   };
 }
 

@@ -83,7 +83,7 @@ export async function reportReconcile(
     const { why, managers } = result.loop;
     engine.log.warn(
       { ...fields, why, managers },
-      "this object is in a hot loop, and is being slowed; shardloop status says more",
+      "this object is in a hot loop, and is being slowed; `shardloop status` says more",
     );
   }
   const news = isNews(summary, claimed.last);

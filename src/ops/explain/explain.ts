@@ -27,13 +27,14 @@ import {
   type Summary,
   traitsOf,
 } from "../../engine/index.ts";
-import { groupOf, type KubeObject } from "../../kube/objects.ts";
+import { groupOf, type KubeObject, resourceName } from "../../kube/objects.ts";
 import { readableCheckpoints } from "../checkpoints.ts";
 import { settingsInEffect } from "../in-effect.ts";
 import { type ObjectName, resolveObject } from "../names.ts";
 import type { Operator } from "../operator.ts";
 import { type DeletedObject, deletedObject, recentDeletions } from "../restore/restore.ts";
 import { type HookAccount, readHookAccounts } from "../reviews.ts";
+import { type NotHere, notHere } from "../waves.ts";
 import { type Facts, type Finding, findingsFor } from "./findings.ts";
 import { type Live, lookUp, type MaybeCluster } from "./live.ts";
 
@@ -66,6 +67,8 @@ export interface Explanation {
   readonly accounts: readonly Account[];
   /** The admission hooks on its kind. Absent when there are none. */
   readonly hooks?: readonly HookAccount[];
+  /** The handlers for its kind whose clusterSelector leaves this cluster out. Absent when there are none. */
+  readonly notHere?: readonly NotHere[];
 }
 
 interface Subject {
@@ -221,6 +224,19 @@ async function relatedTo(
   return [...new Map(related.map((owner) => [objectId(owner), owner])).values()].slice(0, MAX_RELATED);
 }
 
+/** Each kind that these handlers and hooks use, with the handler that uses it. */
+function kindsOf({
+  handlers = [],
+  hooks = [],
+}: Partial<NonNullable<Settings["elsewhere"]>>): { handler: string; kind: Kind }[] {
+  return [
+    ...handlers.flatMap((one) => kindsUsedBy(one).map((kind) => ({ handler: one.definition.name, kind }))),
+    ...hooks.flatMap(({ handler, kinds }) =>
+      kinds.filter(({ version }) => version !== "*").map((kind) => ({ handler, kind })),
+    ),
+  ];
+}
+
 /** Answers from the store, and adds what the API server says if it can be asked. */
 export async function explain(
   operator: Operator,
@@ -228,16 +244,15 @@ export async function explain(
   name: ObjectName,
 ): Promise<Explanation> {
   const { settings, store, clock } = operator;
+  const elsewhere = kindsOf(settings.elsewhere ?? {});
   const { type, object } = await resolveObject(
     name,
-    [
-      ...settings.handlers.flatMap(kindsUsedBy),
-      ...(settings.admission?.hooks ?? []).flatMap(({ kinds }) =>
-        kinds.filter(({ version }) => version !== "*"),
-      ),
-    ],
+    [...kindsOf({ ...settings, hooks: settings.admission?.hooks }), ...elsewhere].map(({ kind }) => kind),
     "kind that an enabled handler uses",
     cluster,
+  );
+  const absent = notHere(settings).filter(({ handler }) =>
+    elsewhere.some((one) => one.handler === handler && resourceName(one.kind) === resourceName(type)),
   );
   const live = await lookUp(cluster, store, type, object);
   const accounts: Account[] = [];
@@ -255,5 +270,13 @@ export async function explain(
     }
   }
   const known = live.state === "unknown" ? { clusterError: live.why } : { exists: live.state === "found" };
-  return { object, at: clock.now(), ...known, accounts, hooks: await readHookAccounts(operator, object) };
+  const hooks = await readHookAccounts(operator, object);
+  return {
+    object,
+    at: clock.now(),
+    ...known,
+    accounts,
+    hooks,
+    ...(absent.length > 0 && { notHere: absent }),
+  };
 }

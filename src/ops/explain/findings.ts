@@ -123,7 +123,7 @@ function nextAttempt({ checkpoint, now }: Facts): string {
   if (checkpoint?.claim !== undefined) return "An attempt is under way.";
   if (checkpoint?.due === undefined)
     return 'It is tried again when it changes, at resync, or by "shardloop reconcile".';
-  return `The next attempt is due ${relativeTime(checkpoint.due.at, now)}.`;
+  return `The next attempt ${checkpoint.due.at > now ? "is" : "was"} due ${relativeTime(checkpoint.due.at, now)}.`;
 }
 
 const IN_THE_WAY: Rules = {

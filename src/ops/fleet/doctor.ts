@@ -1,5 +1,6 @@
 import { systemClock } from "../../base/clock.ts";
 import { relativeTime } from "../../base/relative-time.ts";
+import { withClusterNamed } from "../../base/suggested-commands.ts";
 import {
   type Discover,
   type Discovered,
@@ -19,7 +20,9 @@ import {
 } from "../doctor/diagnose.ts";
 import type { RuntimeState } from "../operator.ts";
 import type { Runtime } from "../runtime.ts";
+import { unmatchedSelectors } from "../waves.ts";
 import { type EachOptions, forEachCluster, inEachCluster, troubleFirst } from "./each.ts";
+import { kubectlFlags } from "./kubectl.ts";
 import type { FleetMember } from "./members.ts";
 import { describeDiscovery, discoverIfUnknown, readShared } from "./shared.ts";
 
@@ -45,6 +48,10 @@ export interface FleetDiagnoseOptions extends Omit<DiagnoseOptions, "connect" | 
   /** The clusters to check. If it rejects, so does the diagnosis. */
   members(state: RuntimeState | undefined, discovered: Discovered | undefined): Promise<readonly AnyMember[]>;
   readonly discover?: Discover;
+  /** From `--kubeconfig`. */
+  readonly kubeconfig?: string;
+  /** `members` gives only some of the clusters. */
+  readonly isNarrowed?: boolean;
 }
 
 export function worstOf(checks: readonly Check[]): Check["status"] {
@@ -78,6 +85,13 @@ async function checkDiscovery(
   return [{ name: "discovery", status, detail: `It ${describeDiscovery(discovery)}` }];
 }
 
+/** Objects have the same names in every cluster, so a remedy that is pasted must not go by the current context. */
+function aimedAt(check: Check, cluster: string, flags: string): Check {
+  const named = withClusterNamed(check, cluster);
+  const remedy = named.remedy?.replace(/^kubectl /, (command) => `${command}${flags} `);
+  return remedy === undefined ? named : { ...named, remedy };
+}
+
 async function checkMembers(
   members: readonly AnyMember[],
   options: FleetDiagnoseOptions,
@@ -99,12 +113,14 @@ async function checkMembers(
     checkEngine(member, now()),
   );
   const failed = (name: string, detail = ""): Check[] => [{ name, status: "failed", detail }];
-  const clusters = outcomes.map(({ member: { name }, value, error, code }, index) => {
+  const clusters = outcomes.map(({ member: { name, entry }, value, error, code }, index) => {
     const engine = engines[index];
+    // A stack's contexts are those of its secret, which this machine may know as other clusters.
+    const flags = kubectlFlags((checkCluster === undefined && entry) || { name }, options.kubeconfig);
     const checks = [
       ...(value ?? failed(code === "CLUSTER_TIMEOUT" ? "deadline" : "connection", error)),
       ...(engine?.value ?? failed("engine", engine?.error)),
-    ];
+    ].map((check) => aimedAt(check, name, flags));
     return { name, status: worstOf(checks), checks };
   });
   return troubleFirst(clusters, ({ status }) => WORST_FIRST.indexOf(status));
@@ -122,6 +138,9 @@ export async function diagnoseFleet(options: FleetDiagnoseOptions): Promise<Flee
     const checks = [
       ...(await diagnose({ ...options, connect })).checks,
       ...(await attempt("store", () => checkDiscovery(options, state?.store, discovered))),
+      ...unmatchedSelectors(settings, options.isNarrowed ? [] : members).map(
+        (detail): Check => ({ name: "clusterSelector", status: "warning", detail }),
+      ),
     ];
     const clusters = await checkMembers(members, options, () => (state?.clock ?? systemClock).now());
     const ok = [...checks, ...clusters].every(({ status }) => status !== "failed");

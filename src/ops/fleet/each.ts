@@ -1,8 +1,10 @@
 // Doing one thing for every cluster, so that none that fails or hangs holds up the others.
+
 import pMap from "p-map";
 import { onAbort, unlessAborted } from "../../base/abort.ts";
 import { systemClock } from "../../base/clock.ts";
 import { messageOf, ShardloopError } from "../../base/errors.ts";
+import { withClusterNamed } from "../../base/suggested-commands.ts";
 import { clusterUid, listedTwice, type Store } from "../../engine/index.ts";
 import type { KubeconfigCluster } from "../../kube/auth/kubeconfig.ts";
 import type { FleetMember } from "./members.ts";
@@ -63,7 +65,7 @@ export function forEachCluster<M extends { readonly name: string }, T>(
     try {
       return { member, value: await within(timeoutMs, late, (signal) => work(member, signal)) };
     } catch (error) {
-      return { member, ...clusterError(error) };
+      return { member, ...withClusterNamed(clusterError(error), member.name) };
     } finally {
       underWay.delete(member.name);
       onProgress?.(++finished, members.length, [...underWay]);
@@ -84,7 +86,7 @@ export function reach(
 ): Promise<Reached> {
   // At most half, so that a silent cluster is told from a slow one and leaves time to read its records.
   const ms = Math.min(timeoutMs / 2, FIRST_ANSWER_MS);
-  const late = new ShardloopError("CLUSTER_SILENT", `${member.name} did not answer within ${ms / 1000}s.`);
+  const late = new ShardloopError("CLUSTER_SILENT", `The API server did not answer within ${ms / 1000}s.`);
   return within(ms, late, async (signal) => {
     const cluster = await member.connect({ signal, pin });
     try {

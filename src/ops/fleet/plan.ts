@@ -3,6 +3,7 @@ import { type Discovered, modesOf, type Settings, type Store } from "../../engin
 import { unknownName } from "../names.ts";
 import { makePlan } from "../plan/plan.ts";
 import { isDeletion, joinReports, type PlanReport } from "../plan/report.ts";
+import { unmatchedSelectors } from "../waves.ts";
 import { type ClusterError, type EachOptions, inEachCluster, troubleFirst } from "./each.ts";
 import { type FleetMember, listed } from "./members.ts";
 import { isListCurrent, readShared, type Shared } from "./shared.ts";
@@ -17,6 +18,8 @@ export interface FleetPlan extends Shared {
   /** Every cluster was planned without a failure, and discovery works. */
   readonly ok: boolean;
   readonly clusters: readonly ClusterPlan[];
+  /** About the fleet as a whole. Absent when there are none. */
+  readonly warnings?: readonly string[];
   /** Of the clusters that could be planned. `deletions` would be charged to the fleet's budget. */
   readonly summary: PlanReport["summary"] & { readonly deletions: number };
 }
@@ -57,8 +60,10 @@ export async function planFleet(
     plans,
     plans.reduce((sum, plan) => sum + plan.summary.objects, 0),
   );
+  const warnings = unmatchedSelectors(settings, listed(members));
   return {
     ...shared,
+    ...(warnings.length > 0 && { warnings }),
     ok: isListCurrent(shared) && plans.length === clusters.length && summary.failures === 0,
     clusters: troubleFirst(clusters, rankOf),
     summary: {

@@ -80,7 +80,6 @@ export function isListCurrent({ discovery }: Shared): boolean {
 
 export function describeDiscovery({ state, found, error }: DiscoveryStatus): string {
   if (state === "never-run") return "has not run yet, so only the listed clusters are known";
-  return state === "ok"
-    ? `found ${found}`
-    : `is failing, so the ${found} that it last found are kept: ${error}`;
+  if (state === "ok") return `found ${found}`;
+  return `is failing${found === 0 ? "" : `, so its last list of ${found} is kept`}: ${error}`;
 }

@@ -1,4 +1,5 @@
 import { messageOf } from "../../base/errors.ts";
+import { withClusterNamed } from "../../base/suggested-commands.ts";
 import {
   type ClusterHealth,
   fleetStoreOf,
@@ -142,7 +143,7 @@ export async function readFleetStatus(
     const { name, labels, removed } = member;
     if (value === undefined)
       return { name, labels, state: removed ? "removed" : "unknown", error, code, problems: [] };
-    const [health, status] = value;
+    const [health, status] = withClusterNamed(value, name);
     const standing = standingOf(member, health, status.forwarder);
     return { name, labels, ...standing, problems: isServed(standing) ? problemsOf(status) : [], status };
   });

@@ -1,7 +1,9 @@
 import { systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
+import { withClusterNamed } from "../../base/suggested-commands.ts";
 import {
   budgetOf,
+  clusterInFleet,
   describeRefusal,
   modesOf,
   type Planner,
@@ -12,6 +14,7 @@ import {
 } from "../../engine/index.ts";
 import { requireConnection } from "../doctor/preflight.ts";
 import { unknownName } from "../names.ts";
+import { refuseIfElsewhere } from "../waves.ts";
 import { admissionReport } from "./admission.ts";
 import { type BudgetRoom, joinReports, type PlannedNote, type PlanReport, reportOf } from "./report.ts";
 
@@ -20,7 +23,13 @@ export interface PlanRequest {
   readonly onProgress?: (objects: number) => void;
 }
 
-export async function makePlan(
+export async function makePlan(planner: Omit<Planner, "clock">, request: PlanRequest): Promise<PlanReport> {
+  refuseIfElsewhere(planner.settings, request.handler);
+  const report = await planCluster(planner, request);
+  return { ...report, notes: withClusterNamed(report.notes, clusterInFleet(planner.settings)) };
+}
+
+async function planCluster(
   { settings, cluster, store }: Omit<Planner, "clock">,
   { handler, onProgress }: PlanRequest,
 ): Promise<PlanReport> {
@@ -80,6 +89,8 @@ async function roomInBudgets({
   if (settings.fleet === undefined) return [...rooms.values()];
   const limit = settings.fleet.deletesPerHour;
   const spent = store?.fleet === undefined ? 0 : (await readBudget(store.fleet, systemClock.now())).spent;
-  const handlers = settings.handlers.map(({ definition }) => definition.name);
+  const handlers = settings.handlers.flatMap(({ definition, mode }) =>
+    mode === "apply" ? definition.name : [],
+  );
   return [...rooms.values(), { budget: { limit, fleet: true }, left: Math.max(limit - spent, 0), handlers }];
 }

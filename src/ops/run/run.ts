@@ -13,6 +13,7 @@ import type { MetricsServer } from "../../telemetry/server.ts";
 import { loadTracing } from "../../telemetry/traces/load.ts";
 import { requireAccess } from "../doctor/preflight.ts";
 import type { RunningEngine, Runtime } from "../runtime.ts";
+import { unmatchedSelectors } from "../waves.ts";
 import type { AdmissionOptions } from "./admission.ts";
 
 const LAST_FLUSH_MS = 3000;
@@ -80,6 +81,8 @@ async function reconcileUntil(
     },
     "starting",
   );
+  const known = settings.fleet?.discovers ? [] : (settings.fleet?.clusters ?? []);
+  for (const warning of unmatchedSelectors(settings, known)) log.warn({}, warning);
   const { storeLost } = engine;
   onAbort(storeLost, (error) => {
     log.error({ error: messageOf(error) }, "the store is lost; writing has stopped");

@@ -1,7 +1,9 @@
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { systemClock } from "../../base/clock.ts";
-import { listMembers, type Member, type Settings, silentLogger } from "../../engine/index.ts";
+import { withClusterNamed } from "../../base/suggested-commands.ts";
+import { nearest } from "../../config/problems.ts";
+import { listMembers, type Member, readHealth, type Settings, silentLogger } from "../../engine/index.ts";
 import type { RuntimeState } from "../operator.ts";
 import type { Runtime } from "../runtime.ts";
 import { type Leg, legOf } from "./legs.ts";
@@ -36,7 +38,11 @@ function withRemedy(leg: Leg, { smokeRemedies }: Runtime["messages"]): Leg {
   if (leg.code === undefined) return leg;
   const remedy = smokeRemedies?.[leg.code] ?? leg.remedy;
   const mayBeDown = leg.code === "NO_FORWARDER" && leg.cluster !== undefined;
-  return { ...leg, remedy: mayBeDown ? `${CLUSTER_MAY_BE_DOWN} If it is not: ${remedy}` : remedy };
+  const cluster = leg.cluster?.startsWith("#") ? "NAME" : leg.cluster;
+  return withClusterNamed(
+    { ...leg, remedy: mayBeDown ? `${CLUSTER_MAY_BE_DOWN} If it is not: ${remedy}` : remedy },
+    cluster,
+  );
 }
 
 export interface SmokeTestOptions {
@@ -76,10 +82,24 @@ async function smokeMembers(
   const all = await Promise.all(
     members.map(async ({ name, settings, store }, index) => {
       const legs = await smokeCluster({ settings, store, bus, clock }, options);
-      return settings.fleet ? legs.map((leg) => ({ cluster: safeName(name, index), ...leg })) : legs;
+      if (settings.fleet === undefined) return legs;
+      const isDown =
+        legs.some(({ code }) => code === "NO_FORWARDER") &&
+        (await readHealth({ name, store }).catch(() => undefined))?.state === "down";
+      return legs.map((leg) => ({
+        cluster: safeName(name, index),
+        ...leg,
+        ...(isDown && leg.code === "NO_FORWARDER" && problem("CLUSTER_DOWN")),
+      }));
     }),
   );
   return all.sort((a, b) => Number(allPassed(a)) - Number(allPassed(b))).flat();
+}
+
+function noCluster(name: string | undefined, members: readonly Member[]): ReturnType<typeof problem> {
+  const names = members.map((one) => one.name).filter((one) => safeName(one, 0) === one);
+  const guess = name && nearest(name, names);
+  return { ...problem("NO_CLUSTER"), ...(guess && { remedy: `Did you mean "${guess}"?` }) };
 }
 
 /** Proves a running installation from end to end. It writes nothing to a cluster, and never rejects. */
@@ -96,7 +116,7 @@ export async function smokeTest(
   });
   const members = opened.value?.filter(({ name }) => name === (cluster ?? name));
   const legs = [legOf("store", opened.ms, members ? undefined : (opened.problem ?? problem("NO_STATE")))];
-  if (members?.length === 0) legs.push(legOf("config", 0, problem("NO_CLUSTER")));
+  if (members?.length === 0) legs.push(legOf("config", 0, noCluster(cluster, opened.value ?? [])));
   if (state && members) {
     const options = {
       waitMs: endsAt - systemClock.monotonic(),

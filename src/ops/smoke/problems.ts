@@ -47,6 +47,10 @@ const PROBLEMS = {
     "No forwarder holds the lease",
     "After a deploy, wait two minutes. Otherwise read the forwarder's log.",
   ],
+  CLUSTER_DOWN: [
+    "The engine finds the cluster down, or refuses it",
+    'Run "shardloop status", which says why.',
+  ],
   WATCH_STALLED: ["A watch of the forwarder is stalled", "Run status, which gives the watch's error."],
   WATCH_FAILING: ["A watch of the forwarder is failing", "Run status, which gives the watch's error."],
 
@@ -67,7 +71,7 @@ const PROBLEMS = {
     "The API server refuses the worker's credentials (401)",
     "Renew them. On EKS, check the access entry.",
   ],
-  KUBE_403: ["The API server forbids the worker's read (403)", "Apply the output of shardloop manifests."],
+  KUBE_403: ["The API server forbids the worker's read (403)", 'Apply the output of "shardloop manifests".'],
   KUBE_CREDENTIALS: ["The worker cannot get credentials for the cluster", READ_LOG],
   KUBE_TLS: ["The worker does not trust the API server's certificate", READ_LOG],
   KUBE_UNREACHABLE: [

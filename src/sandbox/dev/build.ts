@@ -4,10 +4,12 @@ import type { BuildOptions, Failure, FromBuild, Loaded, ToBuild } from "./messag
 
 export class BuildError extends ShardloopError {
   readonly inProject: boolean;
+  readonly inFlags: boolean;
 
-  constructor({ message, inProject }: Failure) {
+  constructor({ message, inProject, inFlags = false }: Failure) {
     super("BUILD_FAILED", message);
     this.inProject = inProject;
+    this.inFlags = inFlags;
   }
 }
 

@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { unlessAborted } from "../../base/abort.ts";
 import { sleep, systemClock } from "../../base/clock.ts";
-import { messageOf } from "../../base/errors.ts";
+import { messageOf, UsageError } from "../../base/errors.ts";
 import type { Manifest } from "../../kube/objects.ts";
 import { Build, BuildError, type BuildProgram } from "./build.ts";
 import type { BuildOptions, Loaded } from "./messages.ts";
@@ -95,7 +95,8 @@ export class EditLoop {
     } catch (error) {
       await build.stop(0);
       if (outdated.aborted) return;
-      if (error instanceof BuildError && !error.inProject && !this.#hasRun) throw error;
+      if (error instanceof BuildError && !error.inProject && !this.#hasRun)
+        throw error.inFlags ? new UsageError(error.code, error.message) : error;
       onError(messageOf(error), this.#running !== undefined);
     }
     this.#spare = new Build(program);

@@ -27,6 +27,8 @@ export interface Failure {
   readonly message: string;
   /** False if no edit of the project can mend it, as when the cluster is out of reach. */
   readonly inProject: boolean;
+  /** A mistake in the command line. */
+  readonly inFlags?: boolean;
 }
 
 export type ToBuild =

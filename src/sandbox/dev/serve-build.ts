@@ -104,6 +104,11 @@ export async function serveBuild(log: Logger, observer: BuildObserver): Promise<
     await running.stop();
   } catch (error) {
     const inProject = error instanceof UsageError && !IN_THE_FLAGS.includes(error.code);
-    await send({ type: "failed", message: messageOf(error), inProject });
+    await send({
+      type: "failed",
+      message: messageOf(error),
+      inProject,
+      inFlags: error instanceof UsageError && !inProject,
+    });
   }
 }

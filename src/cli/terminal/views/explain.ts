@@ -34,7 +34,11 @@ function summaryLines(
   return [[style(outcome), "  ", dim(facts)], ...indent(details, 4)];
 }
 
-function deletionLines(deleted: Account["deleted"][number], now: number): Text[] {
+function deletionLines(
+  deleted: Account["deleted"][number],
+  now: number,
+  cluster: string | undefined,
+): Text[] {
   const { object, at, reason, confirmed, redacted, manifest } = deleted;
   const { managedFields: _, ...metadata } = manifest.metadata;
   const yaml = stringify({ ...manifest, metadata }, { lineWidth: 0 });
@@ -43,7 +47,7 @@ function deletionLines(deleted: Account["deleted"][number], now: number): Text[]
     [bold(describeObject(object)), `  ${relativeTime(at, now)}${caveat}: ${reason}`],
     ...indent(
       [
-        `To bring it back: shardloop restore ${describeObject(object)}`,
+        `To bring it back: shardloop restore ${describeObject(object)}${cluster ? ` --cluster ${cluster}` : ""}`,
         ...yaml
           .trimEnd()
           .split("\n")
@@ -66,7 +70,11 @@ function findingLines({ findings, last }: Account): Text[] {
   ];
 }
 
-function accountLines(account: Account, { object: asked, at: now }: Explanation): Text[] {
+function accountLines(
+  account: Account,
+  { object: asked, at: now }: Explanation,
+  cluster: string | undefined,
+): Text[] {
   const { handler, mode, object, shard, last, lastError, next, history, deleted } = account;
   const isOwn = objectId(object) === objectId(asked);
   const earlier = history.filter(({ at }) => at !== last?.at);
@@ -100,7 +108,7 @@ function accountLines(account: Account, { object: asked, at: now }: Explanation)
       ]),
       ...section(
         "Deleted for it",
-        deleted.flatMap((one) => deletionLines(one, now)),
+        deleted.flatMap((one) => deletionLines(one, now, cluster)),
       ),
     ]),
   ];
@@ -111,11 +119,14 @@ function hasNothingToTell({ object, findings, deleted }: Account, { object: aske
   return isLeftOut && deleted.length === 0 && objectId(object) === objectId(asked);
 }
 
-export function explanationLines(explanation: Explanation): Text[] {
-  const { object, exists, clusterError, accounts, hooks = [], at } = explanation;
+/** `cluster` is given in a fleet. */
+export function explanationLines(explanation: Explanation, cluster?: string): Text[] {
+  const { object, exists, clusterError, accounts, hooks = [], notHere = [], at } = explanation;
   const lines: Text[] = [[bold(describeObject(object)), exists === false ? "  (not in the cluster)" : ""]];
   if (clusterError !== undefined) lines.push(yellow(`This comes from the store alone. ${clusterError}`));
+  lines.push(...notHere.map(({ message }) => [yellow("! "), message]));
   if (accounts.length + hooks.length === 0) {
+    if (notHere.length > 0) return lines;
     return [
       ...lines,
       "No handler reconciles this kind, and none has a decision about this object or reconciles its owner.",
@@ -123,7 +134,9 @@ export function explanationLines(explanation: Explanation): Text[] {
   }
   const idle = accounts.filter((account) => hasNothingToTell(account, explanation));
   const folded = idle.length < accounts.length ? idle : [];
-  const blocks = accounts.flatMap((one) => (folded.includes(one) ? [] : accountLines(one, explanation)));
+  const blocks = accounts.flatMap((one) =>
+    folded.includes(one) ? [] : accountLines(one, explanation, cluster),
+  );
   blocks.push(...hooks.flatMap((hook) => hookAccountLines(hook, at)));
   if (folded.length === 0) return [...lines, "", ...blocks.slice(0, -1)];
   const names = folded.map(({ handler }) => handler).join(", ");

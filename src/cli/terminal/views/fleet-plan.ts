@@ -28,15 +28,16 @@ function clusterRow({ name, plan, error = "" }: ClusterPlan): Text[] {
 }
 
 export function fleetPlanLines(report: FleetPlan, now: number): Text[] {
-  const { clusters, summary, budget, discovery } = report;
+  const { clusters, summary, budget, discovery, warnings = [] } = report;
   const titles = header("CLUSTER", "RESULT", "OBJECTS", "NOW", "LATER", "KEPT", "WARNINGS", "FAILURES");
   const room = Math.max(budget.limit - budget.spent, 0);
-  const overBudget = `The fleet's budget has room for ${room} of the ${summary.deletions} deletions. The rest wait, unless you raise limits.fleetDeletesPerHour.`;
+  const overBudget = `The fleet's budget has room for ${room} of the ${count(summary.deletions, "deletion")}. The rest wait, unless you raise limits.fleetDeletesPerHour.`;
   const missed = clusters.filter(({ plan }) => plan === undefined).length;
   return [
     ...clusters.flatMap((cluster) => detailLines(cluster, now)),
     ...section("Clusters", table([titles, ...clusters.map(clusterRow)])),
     ...(discovery && !isListCurrent(report) ? [["Discovery ", discoveryText(discovery, now)]] : []),
+    ...warnings.map((warning) => yellow(warning)),
     ...(summary.deletions > room ? [yellow(overBudget)] : []),
     [
       summaryLine({ summary }),

@@ -101,6 +101,16 @@ function headline({ fleet, clusters }: FleetStatus): Text {
   return [`${fleet}: ${count(clusters.length, "cluster")}`, parts];
 }
 
+/** Until an engine has started with `clusters`, the store cannot tell which entry is the cluster that it served. */
+function growthLines({ fleet, clusters }: FleetStatus): Text[] {
+  const isUnclaimed = clusters.some(({ name, state }) => name === fleet && state === "removed");
+  if (!isUnclaimed || !clusters.some(({ state }) => state === "never-reached")) return [];
+  return [
+    `If ${fleet} is now listed under another name, its records pass to that once shardloop reaches it with this config.`,
+    "",
+  ];
+}
+
 export function fleetStatusLines(status: FleetStatus): Text[] {
   const { budget, discovery, pauses, clusters, shards, at } = status;
   const paused = Object.entries(pauses).map(([name, { at: since, reason }]) => [
@@ -123,6 +133,7 @@ export function fleetStatusLines(status: FleetStatus): Text[] {
       "Clusters",
       clusters.length === 0 ? [] : table([titles, ...clusters.map((one) => clusterRow(one, at))]),
     ),
+    ...growthLines(status),
     ...section("Shards", table([header("SHARD", "BACKLOG", "DEAD LETTERS"), ...shards.map(shardRow)])),
     dim("For one cluster in full, add --cluster NAME."),
   ];

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import { saysHowToReach } from "../../../config/fleet.ts";
+import { DNS_LABEL } from "../../../base/dns-label.ts";
 import type { ClusterEntry, EksCluster, FoundCluster } from "../../../engine/index.ts";
+import { saysHowToReach } from "../../../kube/how-to-reach.ts";
 
-const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 const LONGEST_READABLE = 54;
 
 export type Tagged = Omit<FoundCluster, "name">;

@@ -3,15 +3,17 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { Namespace } from "../../../../src/api/index.ts";
 import { systemClock } from "../../../../src/base/clock.ts";
-import type { FoundCluster } from "../../../../src/engine/index.ts";
+import { type FoundCluster, readDiscovered, readPins } from "../../../../src/engine/index.ts";
 import { connectKubeconfigText } from "../../../../src/kube/auth/kubeconfig.ts";
 import { eksDiscovery } from "../../../../src/runtime/aws/fleet/discover.ts";
 import { FEW_SOCKETS } from "../../../../src/runtime/aws/fleet/host.ts";
 import { withinLimit } from "../../../../src/runtime/aws/fleet/resync.ts";
 import { Roles } from "../../../../src/runtime/aws/fleet/roles.ts";
+import { openStateDir } from "../../../../src/runtime/local/index.ts";
 import type { Moto } from "../../../../src/sandbox/aws/moto.ts";
 import { awsFailure } from "../../../../src/sandbox/aws/proxy.ts";
-import { runCli } from "../../../support/cli.ts";
+import { eventually } from "../../../fleet/support.ts";
+import { runCli, spawnCli } from "../../../support/cli.ts";
 import { FaultProxy } from "../../../support/fault-proxy.ts";
 import { sharedMoto, sharedPlane } from "../../../support/servers.ts";
 import { createEksCluster, refuseRole, roleIn, serveEksAt } from "./support.ts";
@@ -182,7 +184,7 @@ it("opens no more connections to a cluster than its share of the descriptors", a
   expect(front.connections).toBe(6);
 });
 
-it("lets a command reach listed and discovered EKS clusters, past one whose role is refused", async () => {
+it("lets a command and run reach listed and discovered EKS clusters, past one whose role is refused", async () => {
   const plane = await sharedPlane();
   const front = await FaultProxy.start(plane);
   onTestFinished(() => front.stop());
@@ -212,4 +214,22 @@ it("lets a command reach listed and discovered EKS clusters, past one whose role
     ["shop", undefined],
   ]);
   expect(code).toBe(1);
+
+  // `run` looks for itself, and keeps what one role finds though the other is refused.
+  const partly = { eks: { ...found.eks, roleArns: [A, B] } };
+  writeFileSync(
+    config,
+    JSON.stringify({ discovery: partly, mode: "observe", handlers: { "resource-quota": {} } }),
+  );
+  const stateDir = join(moto.directory, "eks-fleet-state");
+  const run = spawnCli(["run", "--config", config, "--state-dir", stateDir], {
+    env: moto.env,
+    cwd: moto.directory,
+  });
+  onTestFinished(() => void run.child.kill("SIGKILL"));
+  await eventually(() => run.stderr).toContain("discovery failed");
+  const state = (await openStateDir(stateDir))!;
+  onTestFinished(() => state.close());
+  await eventually(async () => (await readPins(state.store)).map(({ name }) => name)).toEqual(["shop"]);
+  expect((await readDiscovered(state.store))?.failure?.error).toContain("222222222222");
 });
