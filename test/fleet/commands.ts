@@ -314,7 +314,7 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
 
     it("pauses the fleet or one cluster, and lifts only the pause that it is told to", async () => {
       const [one] = await Promise.all([runCli(argsOf("pause --cluster us --reason upgrade")), cli("pause")]);
-      expect(one.stdout).toContain("Paused every handler in us");
+      expect(one.stdout).toMatch(/Paused every handler in us.*"shardloop resume --cluster us"/);
       await Promise.all([add(eu, "held"), add(us, "held")]);
       await eventually(() => Promise.all([outcome(eu, "held"), outcome(us, "held")])).toEqual([
         "paused",
@@ -388,6 +388,8 @@ export function describeCommands(threePlanes: () => ControlPlane[]): void {
       const discovering = await json("status", { clusters: [entries()[0]], discovery: DISCOVERY });
       expect(discovering).toMatchObject({ code: 1, discovery: { state: "failing", error: "throttled" } });
       expect((await json("status", { clusters: [entries()[0]] })).code).toBe(0);
+      const renamed = { cluster: { name: "us" }, clusters: [{ name: "new", context: "new" }] };
+      expect((await cli("status", renamed)).stdout).toContain("If us is now listed under another name");
       await running.stop();
       const status = await json("status", {
         clusters: [entries()[0], entries()[2], { name: "new", context: "new" }],

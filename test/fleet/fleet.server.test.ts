@@ -206,6 +206,9 @@ describe.sequential("three clusters", () => {
       ["twin", "eu", "us", "ap"].map(async (cluster) => (await health(cluster))?.code),
     );
     expect(codes).toEqual(["CLUSTER_LISTED_TWICE", undefined, "KUBE_401", "WRONG_CLUSTER"]);
+    expect(lines).toContainEqual(
+      expect.objectContaining({ cluster: "twin", message: expect.stringContaining("is refused") }),
+    );
     await want(eu, "web", "again");
     await eventually(() => got(eu, "web")).toBe("again in eu, wave 1");
     ap!.uid = undefined;

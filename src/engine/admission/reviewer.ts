@@ -1,10 +1,12 @@
 import { atMost } from "../../base/clock.ts";
+import { namingCluster } from "../../base/suggested-commands.ts";
 import { SharedReads } from "../decide/shared-reads.ts";
 import { DeadlineError } from "../errors.ts";
 import { RateLimit } from "../rate-limit.ts";
+import { clusterInFleet, type Settings } from "../settings.ts";
 import type { AdmissionEngine } from "./call.ts";
 import { kindToReview } from "./exemptions.ts";
-import type { ActiveHook, FailurePolicy } from "./hook.ts";
+import type { ActiveHook } from "./hook.ts";
 import { KnownPauses, PAUSE_POLL_MS } from "./known-pauses.ts";
 import { Recorder } from "./recorder.ts";
 import { answerOf, describeReview } from "./report.ts";
@@ -52,14 +54,14 @@ function timeFor(
   return Math.max(Math.floor(leftMs - Math.min(leftMs / 4, 1000)), 1);
 }
 
-function failureResponse(
-  { handler }: ActiveHook,
-  error: unknown,
-  policy: FailurePolicy | undefined,
-): ReviewResponse {
+function failureResponse({ handler }: ActiveHook, error: unknown, settings: Settings): ReviewResponse {
+  const policy = settings.admission?.failurePolicy;
   // The error itself may quote what the caller is not allowed to read.
   const what = error instanceof DeadlineError ? "did not answer in time" : "failed";
-  const message = `${handler} ${what}. \`shardloop status\` has the cause`;
+  const message = namingCluster(
+    `${handler} ${what}. \`shardloop status\` has the cause`,
+    clusterInFleet(settings),
+  );
   return policy === "Fail" ? { refusal: { code: 500, message } } : { warnings: [`not reviewed: ${message}`] };
 }
 
@@ -186,8 +188,7 @@ export class Reviewer {
     recorder.add(report);
     trace?.end(reviewSpan(engine.settings.clusterName, report, "error" in answer ? answer.error : undefined));
     if (!enforced) return {};
-    if ("error" in answer)
-      return failureResponse(hook, answer.error, engine.settings.admission?.failurePolicy);
+    if ("error" in answer) return failureResponse(hook, answer.error, engine.settings);
     const { deny, patch, warnings } = answer.result;
     return deny === undefined ? { patch, warnings } : { refusal: { code: 403, message: deny }, warnings };
   }
