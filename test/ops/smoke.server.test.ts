@@ -135,7 +135,7 @@ it("tests each cluster of a fleet, and puts one that is down first", async () =>
   const healthy = ["eu forwarder ok", ...passing("eu")];
 
   await expect.poll(() => smoke("eu")).toEqual(["store ok", ...healthy]);
-  expect(await smoke()).toEqual(["store ok", "#2 forwarder NO_FORWARDER", ...healthy]);
+  expect(await smoke()).toEqual(["store ok", "#2 forwarder CLUSTER_DOWN", ...healthy]);
   expect(await smoke("mars")).toEqual(["store ok", "config NO_CLUSTER"]);
 });
 
