@@ -364,7 +364,8 @@ it("keeps what it made with owner: false when it grows, and prunes that in its o
   const alone = await startLocal({ ...host, settings: settingsWith(), cluster: await connect(entryOf(eu)) });
   await eventually(() => made(eu!)).toBeDefined();
   await alone.stop();
-  const { uid } = (await made(eu!))!.metadata;
+  const { uid, ownerReferences } = (await made(eu!))!.metadata;
+  expect(ownerReferences).toBeUndefined();
 
   const fleet = await startLocalFleet({
     ...host,
