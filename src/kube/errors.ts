@@ -15,11 +15,12 @@ export class ApiError extends ShardloopError {
 
 /** The cluster has no such type, in any version. That says nothing about any object, so it is never a plain 404. */
 export class KindNotServedError extends ShardloopError {
-  constructor(resource: GroupResource) {
-    super(
-      "KUBE_KIND_NOT_SERVED",
-      `The cluster does not serve ${resourceName(resource)}. Install its CustomResourceDefinition if you need it.`,
-    );
+  constructor(resource: GroupResource & { readonly crd?: unknown }) {
+    const remedy =
+      resource.crd === undefined
+        ? "Install its CustomResourceDefinition if you need it."
+        : 'Apply the CRD that "shardloop manifests" prints, or in a test the one that crdOf gives.';
+    super("KUBE_KIND_NOT_SERVED", `The cluster does not serve ${resourceName(resource)}. ${remedy}`);
   }
 }
 

@@ -1,10 +1,12 @@
 import { beforeAll, expect, it } from "vitest";
-import { ConfigMap, type Kind, z } from "../../src/api/index.ts";
+import { admissionHooks, ConfigMap, defineHandler, type Kind, mapped, z } from "../../src/api/index.ts";
 import { connectKubeconfig } from "../../src/kube/auth/kubeconfig.ts";
 import { checkCrds, checkCrdsAsCaller } from "../../src/ops/doctor/crds.ts";
-import { type ControlPlane, crdOf } from "../../src/testing/index.ts";
+import { checkCluster } from "../../src/ops/doctor/doctor.ts";
+import { type ControlPlane, crdOf, runScenario } from "../../src/testing/index.ts";
 import { MemoryStore } from "../../src/testing/memory-store.ts";
 import { aKind } from "../config/crd-kinds.ts";
+import { settingsOf } from "../engine/admission/support.ts";
 import { sharedPlane } from "../support/servers.ts";
 
 const fields = { size: z.int(), note: z.string().optional(), extra: z.looseObject({}).optional() };
@@ -31,6 +33,28 @@ async function check(kind: Kind, user = "admin") {
     ({ status, detail, remedy }) => `${status}: ${detail}${remedy?.includes("manifests") ? " (apply)" : ""}`,
   );
 }
+
+it("names manifests for a missing kind that only a handler's hook is for, and the harness installs it", async () => {
+  const Thing = aKind(fields, {}, "hooked.example.com");
+  const handler = defineHandler({
+    name: "budget",
+    for: ConfigMap,
+    watches: [mapped(Thing, () => [])],
+    admission: () => [admissionHooks({ for: Thing, validate: () => ({}) })],
+    reconcile: () => ({}),
+  });
+  const kinds = async () =>
+    (await checkCluster({ settings: settingsOf([handler]), cluster: plane.cluster })).find(
+      ({ name }) => name === "budget kinds",
+    );
+  expect(await kinds()).toMatchObject({
+    status: "failed",
+    remedy: 'Apply the output of "shardloop manifests".',
+  });
+  await expect(plane.cluster.list(Thing)).rejects.toThrow('"shardloop manifests" prints');
+  await runScenario(plane, { handler }, async () => {});
+  expect((await plane.cluster.list(Thing)).items).toEqual([]);
+});
 
 const DIFFERS = "warning: The installed one differs from ours:";
 

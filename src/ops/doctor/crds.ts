@@ -1,9 +1,9 @@
 import { describeObject } from "../../../events/request.ts";
-import { ownKinds } from "../../api/declarations.ts";
 import type { Kind } from "../../api/kind.ts";
 import { messageOf } from "../../base/errors.ts";
 import { crdDifferences } from "../../config/crd/differences.ts";
 import { crdsOf, type KindCrd } from "../../config/crd/generate.ts";
+import { kindsServed } from "../../config/crd/kinds-served.ts";
 import { prunedFields } from "../../config/crd/pruning.ts";
 import { CRDS, type Crd } from "../../config/crd/schema.ts";
 import { checkCluster, refTo, type Settings, type Store } from "../../engine/index.ts";
@@ -68,10 +68,6 @@ async function compare(cluster: Cluster, kind: Kind, { manifest: ours }: KindCrd
   return [{ status: "warning", detail, ...(pruning.length === 0 && { remedy: APPLY }) }, ...pruning];
 }
 
-function kindsOf({ handlers, admission }: Settings): Kind[] {
-  return [...handlers, ...(admission?.hooks ?? [])].flatMap(({ definition }) => ownKinds(definition));
-}
-
 /** For an engine that runs elsewhere, and may not read CRDs. It connects only if there is one to compare. */
 export function checkCrdsAsCaller(
   settings: Settings,
@@ -79,7 +75,7 @@ export function checkCrdsAsCaller(
   connect: () => Promise<Cluster>,
 ): Promise<Check[]> {
   return attempt("CRDs", async () => {
-    if (crdsOf(kindsOf(settings)).length === 0) return [];
+    if (crdsOf(kindsServed(settings)).length === 0) return [];
     let cluster: Cluster | undefined;
     try {
       cluster = await connect();
@@ -97,7 +93,7 @@ export function checkCrdsAsCaller(
 /** Compares each CRD that `manifests` would print with the one in the cluster. It never rejects. */
 export function checkCrds(settings: Settings, cluster: Cluster): Promise<Check[]> {
   return attempt("CRDs", async () => {
-    const checks = crdsOf(kindsOf(settings)).map((crd) => {
+    const checks = crdsOf(kindsServed(settings)).map((crd) => {
       const name = `${crd.kind.kind} CRD`;
       return attempt(name, async () =>
         [

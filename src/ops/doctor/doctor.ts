@@ -1,6 +1,7 @@
 import { describeObject } from "../../../events/request.ts";
 import { byOptions, ownKinds } from "../../api/declarations.ts";
 import type { Kind } from "../../api/kind.ts";
+import { kindsServed } from "../../config/crd/kinds-served.ts";
 import type { ActiveHandler, Settings, Store } from "../../engine/index.ts";
 import {
   hasSlot,
@@ -58,6 +59,9 @@ async function checkKinds(name: string, handler: ActiveHandler, target: CheckTar
     [...new Set(some.map((kind) => `${resourceName(kind)} ${kind.version}`))].join(", ");
   if (missing.length === 0) return { name, status: "ok", detail: `The cluster serves ${listed(kinds)}` };
   const detail = `The cluster does not serve ${listed(missing)}`;
+  const printed = kindsServed(target.settings).flatMap((kind) => (kind.crd ? resourceName(kind) : []));
+  if (missing.some((kind) => printed.includes(resourceName(kind))))
+    return { name, status: "failed", detail, remedy: 'Apply the output of "shardloop manifests".' };
   if (missing.some((kind) => own.includes(kind))) {
     const remedy =
       "Install the CustomResourceDefinition with that version, or take the handler out of the config.";

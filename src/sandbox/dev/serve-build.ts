@@ -1,8 +1,8 @@
 // The inside of one build's process. It imports everything at once, to have done so before a file is saved.
 import { on } from "node:events";
-import { ownKinds } from "../../api/declarations.ts";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import { crdsOf } from "../../config/crd/generate.ts";
+import { kindsServed } from "../../config/crd/kinds-served.ts";
 import { loadConfig } from "../../config/load.ts";
 import { toSettings } from "../../config/settings.ts";
 import "../../config/user-module.ts";
@@ -51,7 +51,7 @@ async function load(options: BuildOptions): Promise<Target> {
   const whole = toSettings({ ...config, mode }, definitions, { watchLabelSelector });
   const target = await targetOf({ config, settings: whole }, options);
   const { settings, cluster } = target;
-  const crds = crdsOf(Object.values(definitions).flatMap(ownKinds));
+  const crds = crdsOf(kindsServed(whole));
   await requireAccess(settings, cluster);
   if (whole.fleet && options.sandbox) warnings.push(FLEET_NOT_USED);
   if (settings.admission && !options.sandbox) warnings.push(HOOKS_NOT_SERVED);

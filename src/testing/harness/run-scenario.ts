@@ -1,6 +1,6 @@
-import { ownKinds } from "../../api/declarations.ts";
 import { messageOf, ShardloopError } from "../../base/errors.ts";
 import { crdsOf } from "../../config/crd/generate.ts";
+import { kindsServed } from "../../config/crd/kinds-served.ts";
 import { connectKubeconfig } from "../../kube/auth/kubeconfig.ts";
 import type { ControlPlane } from "../control-plane.ts";
 import { Driver } from "./driver.ts";
@@ -27,8 +27,7 @@ export async function runScenario(
   script: Script,
 ): Promise<void> {
   // A mistake in the options is told before anything is installed.
-  settingsFor(options);
-  const kinds = ownKinds(options.handler);
+  const kinds = kindsServed(settingsFor(options));
   await plane.apply(crdsOf(kinds).map(({ manifest }) => manifest));
   const clean = await runOnce(plane, options, script, undefined);
   if (!options.faults) return;
