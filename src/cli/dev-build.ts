@@ -22,12 +22,12 @@ for (const stream of [process.stdout, process.stderr]) stream.on("error", () => 
 const decisions = new LiveReport();
 let isGathering = false;
 
-function show(): void {
+function show(label = ""): void {
   isGathering = false;
   const report = decisions.take();
   if (report === undefined) return;
   if (output === "json") printJson(report, { compact: true });
-  else printLines([...planLines(report, Date.now()), summaryLine(report), ""]);
+  else printLines([...planLines(report, Date.now()), [summaryLine(report), label], ""]);
 }
 
 function gathering<T>(add: (news: T) => void): (news: T) => void {
@@ -41,7 +41,11 @@ function gathering<T>(add: (news: T) => void): (news: T) => void {
 await serveBuild(log, {
   decided: gathering((report) => decisions.add(report)),
   reviewed: gathering((review) => decisions.addReview(review)),
-  planned: gathering((plan) => decisions.addPlan(plan)),
+  planned(plan) {
+    show();
+    decisions.addPlan(plan);
+    show(" That is what the admission hooks make of the objects that exist.");
+  },
 });
 show();
 await new Promise((flushed) => process.stdout.write("", flushed));

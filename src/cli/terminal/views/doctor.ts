@@ -25,7 +25,7 @@ function clusterRows({ name, status, checks }: ClusterDiagnosis): Text[][] {
   const troubled = checks.filter((check) => check.status !== "ok");
   const worst = troubled.find((check) => check.status === status);
   if (worst === undefined) return [[MARKS.ok, name, `${count(checks.length, "check")} passed`]];
-  const others = troubled.filter((check) => check !== worst).map((check) => check.name);
+  const others = [...new Set(troubled.filter((check) => check !== worst).map((check) => check.name))];
   const also =
     others.length === 0 ? [] : [["", "", dim(`Also ${sample(others)}: see doctor --cluster ${name}`)]];
   return [...checkRows({ ...worst, name, detail: `${worst.name}: ${worst.detail}` }), ...also];
