@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
-import { ownKinds } from "../../src/api/declarations.ts";
 import { crdsOf } from "../../src/config/crd/generate.ts";
+import { kindsServed } from "../../src/config/crd/kinds-served.ts";
 import { OWN_NAMESPACE } from "../../src/config/forwarder.ts";
 import { type ClusterEntry, modesOf, settingsFor } from "../../src/engine/index.ts";
 import type { Manifest } from "../../src/kube/objects.ts";
@@ -20,6 +20,8 @@ export interface ManifestOptions {
   readonly run?: RunOptions;
   /** The stack serves the hooks. Unless the config has its URL, that is asked of AWS. */
   readonly aws?: boolean;
+  /** False leaves out the webhook configurations, which must not call a path before it is served. */
+  readonly webhooks?: boolean;
   /** The cluster of a fleet that these are for. With `run`, the fleet's `inCluster` entry stands in its place. */
   readonly cluster?: ClusterEntry;
   /** What the image is built from. Default: the working directory. */
@@ -90,14 +92,16 @@ export async function clusterManifests(
   installation: Installation,
   options: ManifestOptions = {},
 ): Promise<Manifest[]> {
-  const { quotaCrd = false, warn } = options;
+  const { quotaCrd = false, webhooks = true, warn } = options;
   const there = asSeenIn(options.aws ? await withDeployedUrl(installation) : installation, options);
-  const owned = ownedManifests(installation, there, options);
+  const owned = ownedManifests(installation, there, options).filter(
+    ({ kind }) => webhooks || !kind.endsWith("WebhookConfiguration"),
+  );
   const usesOwnNamespace = owned.some(
     ({ kind, metadata }) => kind === "Deployment" && metadata.namespace === OWN_NAMESPACE,
   );
   const labels = instanceLabels(installation);
-  const kinds = (there?.handlers ?? []).flatMap(({ definition }) => ownKinds(definition));
+  const kinds = there === undefined ? [] : kindsServed(there.settings);
   if (quotaCrd) kinds.push((await import("../../src/handlers/quota/cluster/index.ts")).clusterQuotaWithCrd());
   const crds = crdsOf(kinds);
   for (const warning of crds.flatMap(({ warnings }) => warnings)) warn?.(warning);

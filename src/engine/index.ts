@@ -1,5 +1,6 @@
 export { isPausedObject, PAUSE_ANNOTATION } from "../api/pause.ts";
 export type { AdmissionEngine } from "./admission/call.ts";
+export { mayAdmitIn } from "./admission/exemptions.ts";
 export {
   type ActiveHook,
   type AdmissionSettings,
@@ -9,7 +10,7 @@ export {
 } from "./admission/hook.ts";
 export { type AdmissionPlan, type HookPlan, planAdmission } from "./admission/plan.ts";
 export { type ReviewCall, Reviewer, type ReviewReply } from "./admission/reviewer.ts";
-export { isInHookScope, type Webhook, type WebhookEntry, webhookEntries } from "./admission/webhooks.ts";
+export { type Webhook, type WebhookEntry, webhookEntries } from "./admission/webhooks.ts";
 export { MAX_REVIEW_BYTES } from "./admission/wire.ts";
 export type { Bus, Delivery, DeliveryOutcome, QueueDepth, Queues } from "./bus.ts";
 export type { ClusterCalls } from "./calls.ts";
@@ -19,6 +20,7 @@ export { type Address, type Engine, newRequest } from "./engine.ts";
 export { classifyError, StoreError } from "./errors.ts";
 export { REFUSALS } from "./fleet/breaker.ts";
 export { resyncCluster } from "./fleet/catch-up.ts";
+export { FirstCluster } from "./fleet/first-cluster.ts";
 export { Fleet, type FleetEngineParts, logFor, type ServedCluster } from "./fleet/fleet.ts";
 export { FleetWorker } from "./fleet/fleet-worker.ts";
 export { type ClusterHealth, readHealth } from "./fleet/health.ts";
@@ -30,7 +32,7 @@ export {
   inventoryOf,
   readDiscovered,
 } from "./fleet/inventory.ts";
-export { type Connector, type FleetParts, listMembers, type Member, settingsFor } from "./fleet/members.ts";
+export { type Connector, listMembers, type Member, settingsFor } from "./fleet/members.ts";
 export { deliverToFleet, type FleetEventDelivery, oweOutsideEvents } from "./fleet/outside-events.ts";
 export { listedTwice, readPins } from "./fleet/pins.ts";
 export { fleetStoreOf } from "./fleet/store-view.ts";
@@ -113,6 +115,7 @@ export {
   ownSources,
   reachableShard,
   refTo,
+  scopingNamespace,
 } from "./routing.ts";
 export type {
   ActiveHandler,

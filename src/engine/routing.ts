@@ -42,8 +42,13 @@ export function reachableShard({ shards }: Settings, name: string | null | undef
 
 /** Whether `namespaces` lets the object be touched. A Namespace counts as being inside itself. */
 export function isInNamespaces({ include, exclude }: NamespaceScope, object: ObjectRef): boolean {
-  const namespace = object.group === "" && object.kind === "Namespace" ? object.name : object.namespace;
+  const namespace = scopingNamespace(object);
   return namespace === undefined || ((include?.includes(namespace) ?? true) && !exclude?.includes(namespace));
+}
+
+/** A Namespace counts as in itself. */
+export function scopingNamespace({ group, kind, name, namespace }: ObjectRef): string | undefined {
+  return group === "" && kind === "Namespace" ? name : namespace;
 }
 
 /** The namespaces in which to list or watch a resource. Undefined stands for the whole cluster. */

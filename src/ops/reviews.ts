@@ -4,15 +4,16 @@ import {
   type ActiveHook,
   type FailurePolicy,
   type HookType,
-  isInHookScope,
   isKnownByPlural,
   type Mode,
+  mayAdmitIn,
   type Pause,
   pauseOf,
   type ReviewTotals,
   readLease,
   readPauses,
   readReviews,
+  scopingNamespace,
   webhookEntries,
 } from "../engine/index.ts";
 import { settingsInEffect } from "./in-effect.ts";
@@ -72,7 +73,7 @@ export async function readHookAccounts(reader: Reader, asked: ObjectRef): Promis
   if (onKind.length === 0) return undefined;
   return onKind.map(({ outcomes: _outcomes, latencyMs: _latencyMs, recent, ...hook }) => ({
     ...hook,
-    exempt: !isInHookScope(reader.settings, asked),
+    exempt: !mayAdmitIn(reader.settings, scopingNamespace(asked)),
     recent: recent?.filter(
       ({ object, generateName }) =>
         isOfKind(object) &&

@@ -57,7 +57,7 @@ export interface ListenerOptions {
   /** The common names that such a certificate may have. Default: any. */
   readonly clientNames?: readonly string[];
   /** Undefined for a path that has no hook. */
-  route(path: string): Responder | undefined;
+  route(path: string): Responder | undefined | Promise<Responder | undefined>;
   /** Until it says so, the health path answers 503. Reviews are answered regardless. */
   isReady?(): boolean;
   readonly log?: Logger;
@@ -101,7 +101,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     }
     if (needsClient && !isKnownClient(request.socket as TLSSocket, clientNames))
       throw new Rejection(401, "A review needs a client certificate that this server accepts.");
-    const responder = route(path);
+    const responder = await route(path);
     if (responder === undefined) throw new Rejection(404, "This replica has no such hook.");
     if (request.method !== "POST") throw new Rejection(405, "POST an AdmissionReview.");
     return bodies.using(request, async (body) => {

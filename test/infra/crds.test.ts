@@ -46,6 +46,26 @@ it("prints the CRD that a schema generates, and passes on its warnings", async (
   expect(warnings).toEqual([expect.stringMatching(/^Website spec.host: .* a refinement/)]);
 });
 
+it("prints the CRD of a kind that only a hook is for, and leaves out the webhooks if asked", async () => {
+  const path = join(newDirectory(), "policy.ts");
+  const names = {
+    group: website.spec.group,
+    version: "v1",
+    kind: "Website",
+    plural: "websites",
+    crd: { manifest: website },
+  };
+  writeFileSync(
+    path,
+    `import { defineAdmission, defineKind } from "shardloop";
+     export default defineAdmission({ name: "policy", for: defineKind(${JSON.stringify(names)}), validate: () => ({}) });`,
+  );
+  const installation = await install({ handlers: { [path]: {} }, admission: { url: "https://127.0.0.1:1" } });
+  const all = await clusterManifests(installation);
+  expect([all[0], all.at(-1)?.kind]).toEqual([website, "ValidatingWebhookConfiguration"]);
+  expect(await clusterManifests(installation, { webhooks: false })).toEqual(all.slice(0, -1));
+});
+
 it("refuses two different CRDs for one kind", async () => {
   const handlers = ["a", "b"].map((name) => aHandler(name, {}, `z.object({ ${name}: z.string() })`));
   await expect(crdsOf(handlers)).rejects.toThrow("Two kinds give different CRDs for websites.example.com");

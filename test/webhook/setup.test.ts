@@ -154,6 +154,33 @@ describe("doctor, through a Service", async () => {
   const [wanted]: any[] = webhookConfigurations(settings, address);
   const [webhook] = wanted.webhooks;
 
+  it("names manifests that print the configurations, and warns of reservations under Ignore", async () => {
+    const cluster: any = {
+      create: async () => ({ status: { allowed: true } }),
+      list: async () => ({ items: [] }),
+    };
+    const hooks = settings.admission!.hooks.map((hook) => ({
+      ...hook,
+      sideEffects: true,
+      mode: "apply" as const,
+    }));
+    const remedies = async (more: object) =>
+      (
+        await checkAdmission(
+          { ...settings, admission: { ...settings.admission!, hooks, ...more } },
+          address,
+          cluster,
+        )
+      ).flatMap(({ remedy }) => remedy ?? []);
+    expect(await remedies({})).toEqual([
+      expect.stringContaining("manifests --run"),
+      expect.stringContaining("failurePolicy: Fail"),
+    ]);
+    expect(await remedies({ url: "https://127.0.0.1:1", failurePolicy: "Fail" })).toEqual([
+      'Apply the output of "shardloop manifests".',
+    ]);
+  });
+
   it.each([
     { when: "all is well", finds: undefined },
     {
@@ -177,17 +204,41 @@ describe("doctor, through a Service", async () => {
     },
     { when: "the rules differ", change: { rules: [] }, finds: /^warning: .* differs from the config/ },
     {
+      when: "it calls a fleet's path",
+      change: { failurePolicy: "Fail" },
+      path: "/clusters/prod/validate/policy",
+      finds: /^failed: The API server calls .clusters.prod.validate.policy, which this config does not/,
+    },
+    {
+      when: "the replica lacks the hook",
+      hookStatus: 404,
+      finds: /^warning: .* where what is running has no hook. Matching requests pass/,
+    },
+    {
       when: "an earlier name is left",
       earlier: true,
       finds: /^warning: .* earlier is left behind: its Service/,
     },
   ])(
     "reports rightly when $when",
-    async ({ cert = good, bundle = cert, status = 200, extra, change, earlier, finds }) => {
+    async ({
+      cert = good,
+      bundle = cert,
+      status = 200,
+      extra,
+      change,
+      earlier,
+      path,
+      hookStatus = 405,
+      finds,
+    }) => {
       const one = {
         ...webhook,
         ...change,
-        clientConfig: { ...webhook.clientConfig, caBundle: encodeBundle([bundle]) },
+        clientConfig: {
+          service: { ...webhook.clientConfig.service, ...(path && { path }) },
+          caBundle: encodeBundle([bundle]),
+        },
       };
       const stored = { ...wanted, webhooks: extra ? [one, { ...one, name: extra }] : [one] };
       const all = earlier ? [stored, { ...stored, metadata: { name: "earlier" } }] : [stored];
@@ -195,8 +246,8 @@ describe("doctor, through a Service", async () => {
         create: async () => ({ status: { allowed: true } }),
         get: async () => undefined,
         list: async ({ kind }: any) => ({ items: kind === wanted.kind ? all : [] }),
-        proxy: async () => ({
-          status,
+        proxy: async (call: any) => ({
+          status: call.path === "/healthz" ? status : hookStatus,
           body: JSON.stringify({ certificate: cert, message: "no endpoints available" }),
         }),
       };

@@ -11,6 +11,7 @@ interface Flags {
   readonly region?: string;
   readonly serviceAccount?: readonly Account[];
   readonly quotaCrd?: boolean;
+  readonly webhooks?: boolean;
   readonly run?: boolean;
   readonly aws?: boolean;
   readonly image?: string;
@@ -110,6 +111,7 @@ export function register(program: Command): void {
       "also give the workers' permissions to this ServiceAccount; may be repeated",
       addAccount,
     )
+    .option("--no-webhooks", "leave out the webhook configurations, to apply them after an update")
     .option("--quota-crd", "add the ClusterResourceQuota CRD; never on OpenShift, which has its own")
     .addHelpText(
       "after",
@@ -138,6 +140,7 @@ export function register(program: Command): void {
       const items = await clusterManifests(installation, {
         serviceAccounts: serviceAccount,
         quotaCrd,
+        webhooks: flags.webhooks,
         run,
         aws: flags.aws,
         warn,

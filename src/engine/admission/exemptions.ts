@@ -46,7 +46,9 @@ export function namespaceScope({ namespaces: { include, exclude = [] }, admissio
   ];
 }
 
-export function mayAdmitIn(scope: Scope, namespace: string): boolean {
+/** What is in no namespace is always seen. */
+export function mayAdmitIn(scope: Scope, namespace: string | undefined): boolean {
+  if (namespace === undefined) return true;
   return scope.admission !== undefined && matchesSelector(namespaceScope(scope), { [NAME_LABEL]: namespace });
 }
 
@@ -100,7 +102,7 @@ export function kindToReview(scope: Scope, hook: ActiveHook, request: ReviewRequ
   const isSeen =
     hook.operations.includes(operation) &&
     hook.subresources.includes(subresource) &&
-    (namespace === undefined || mayAdmitIn(scope, namespace)) &&
+    mayAdmitIn(scope, namespace) &&
     [object, oldObject].some((one) => one && matchesSelector(hook.objectSelector, one.metadata.labels)) &&
     !EXEMPTIONS.some((one) => one.appliesTo(hook) && one.exempts(request));
   return isSeen ? kind : undefined;

@@ -7,6 +7,7 @@ import { clusterInFleet, type Settings } from "../settings.ts";
 import type { AdmissionEngine } from "./call.ts";
 import { kindToReview } from "./exemptions.ts";
 import type { ActiveHook } from "./hook.ts";
+import { KnownIdentity } from "./known-identity.ts";
 import { KnownPauses, PAUSE_POLL_MS } from "./known-pauses.ts";
 import { Recorder } from "./recorder.ts";
 import { answerOf, describeReview } from "./report.ts";
@@ -78,6 +79,7 @@ export class Reviewer {
   readonly #served = new Map<string, Served>();
   readonly #shared: SharedReads;
   readonly #pauses: KnownPauses;
+  readonly #identity: KnownIdentity;
   #cancelTimer: (() => void) | undefined;
   #reviewedAt = Number.NEGATIVE_INFINITY;
   #polledAt = Number.NEGATIVE_INFINITY;
@@ -92,6 +94,7 @@ export class Reviewer {
     }
     this.#shared = new SharedReads(engine);
     this.#pauses = new KnownPauses(engine);
+    this.#identity = new KnownIdentity(engine);
   }
 
   /** For a process that stays up: keeps the pauses current and saves the records, until `stop`. */
@@ -159,8 +162,10 @@ export class Reviewer {
     let timeoutMs = timeFor(served.hook, call);
     const start = this.#engine.clock.monotonic();
     const waiting = call.awaitPauses?.(this.#pauses.refresh()) ?? this.#wake();
-    if (waiting) {
+    const checking = served.hook.sideEffects ? this.#identity.refresh(timeoutMs / 4) : undefined;
+    if (waiting || checking) {
       await waiting;
+      await checking;
       timeoutMs = Math.max(Math.floor(timeoutMs - (this.#engine.clock.monotonic() - start)), 1);
     }
     const response = await this.#review(served, request, timeoutMs);
@@ -175,7 +180,9 @@ export class Reviewer {
     const engine = this.#engine;
     const kind = kindToReview(engine.settings, hook, request);
     if (kind === undefined) return {};
-    const enforced = hook.mode === "apply" && !this.#pauses.isPaused(hook.handler);
+    // Failing instead would shut a rebuilt cluster for as long as it kept its name.
+    const isMisplaced = hook.sideEffects && this.#identity.isOther;
+    const enforced = hook.mode === "apply" && !isMisplaced && !this.#pauses.isPaused(hook.handler);
     const observing = !enforced;
     const trace = engine.observer.trace?.();
     const call = { engine, shared: this.#shared, limit, hook, kind, request, observing, timeoutMs, trace };

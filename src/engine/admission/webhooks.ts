@@ -1,7 +1,5 @@
-import type { ObjectRef } from "../../../events/request.ts";
 import type { MatchCondition, Operation } from "../../api/admission.ts";
 import type { Selector } from "../../kube/selector.ts";
-import { isInNamespaces } from "../routing.ts";
 import { exemptingConditions, namespaceScope, type Scope } from "./exemptions.ts";
 import type { ActiveHook, FailurePolicy } from "./hook.ts";
 
@@ -75,12 +73,4 @@ function toWebhook(scope: Scope, hook: ActiveHook): Webhook {
 /** What the API server must be told of each hook. Empty for a config that has none. */
 export function webhookEntries(scope: Scope): WebhookEntry[] {
   return (scope.admission?.hooks ?? []).map((hook) => ({ hook, webhook: toWebhook(scope, hook) }));
-}
-
-/** Whether the object is in a namespace that hooks may see. */
-export function isInHookScope(scope: Scope, object: ObjectRef): boolean {
-  const { admission, namespaces } = scope;
-  return (
-    isInNamespaces(namespaces, object) && isInNamespaces({ exclude: admission?.exemptNamespaces }, object)
-  );
 }

@@ -33,6 +33,8 @@ export interface Member<C extends Cluster = Cluster, S extends Store | undefined
   readonly settings: Settings;
   /** Its own records. Until it has been reached for the first time, it has none. */
   readonly store: S;
+  /** Whether the fleet grew from this cluster. Before its name is pinned, only `connect` finds that out. */
+  isFirst?(): boolean;
   /** A new client, which the caller closes. In a fleet it refuses a cluster that is rebuilt or listed twice. */
   connect(options?: ConnectOptions): Promise<C>;
 }
@@ -102,6 +104,7 @@ function memberOf<C extends Cluster>(
     settings: settingsFor(settings, entry),
     store: store && storeAt(store, () => home ?? findHome(store)),
     identify: identifyAs,
+    isFirst: () => home === FIRST_HOME,
     async connect({ signal, pin = false } = {}) {
       const cluster = await parts.connect(entry);
       if (store === undefined) return cluster;

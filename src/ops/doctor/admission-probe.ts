@@ -6,7 +6,7 @@ import type { TLSSocket } from "node:tls";
 import { isRecord } from "../../base/json.ts";
 import type { Cluster } from "../../kube/cluster.ts";
 import { certificatesIn } from "../../webhook/ca-bundle.ts";
-import type { ServiceAddress } from "../../webhook/configurations.ts";
+import type { ServiceAddress, StoredWebhook } from "../../webhook/configurations.ts";
 import { HEALTH_PATH } from "../../webhook/query.ts";
 
 const TIMEOUT_MS = 5000;
@@ -36,13 +36,34 @@ export async function probeUrl(base: string): Promise<Served> {
   }
 }
 
+/** Whether a replica says that it has no hook at this path. A GET is no review, so it changes nothing. */
+export async function isUnknownPath(
+  cluster: Cluster,
+  { url, service }: StoredWebhook["clientConfig"],
+): Promise<boolean> {
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  if (service !== undefined) {
+    const call = { ...proxied(service), path: service.path ?? "/", signal };
+    return (await cluster.proxy(call)).status === 404;
+  }
+  const request = get(url ?? "", { rejectUnauthorized: false, agent: false, signal }).on("error", () => {});
+  const [response] = (await once(request, "response").finally(() => request.destroy())) as [IncomingMessage];
+  return response.statusCode === 404;
+}
+
+function proxied({ namespace, name, port = 443 }: ServiceAddress): {
+  namespace: string;
+  service: string;
+  maxBytes: number;
+} {
+  return { namespace, service: `https:${name}:${port}`, maxBytes: 65_536 };
+}
+
 /** Through the API server, so from where reviews come. Undefined if this user may not. */
 export async function probeService(cluster: Cluster, service: ServiceAddress): Promise<Served | undefined> {
   const { status, body } = await cluster.proxy({
-    namespace: service.namespace,
-    service: `https:${service.name}:${service.port ?? 443}`,
+    ...proxied(service),
     path: HEALTH_PATH,
-    maxBytes: 65_536,
     signal: AbortSignal.timeout(TIMEOUT_MS),
   });
   if (status === 403) return undefined;

@@ -15,8 +15,9 @@ import {
   VALIDATING,
 } from "../../webhook/configurations.ts";
 import { isWholeFleet, type WebhookAddress, webhookConfigurations } from "../../webhook/hooks.ts";
+import { hookPathIn } from "../../webhook/paths.ts";
 import { caBundleGrants } from "../admission-grants.ts";
-import { probeService, probeUrl, type Served } from "./admission-probe.ts";
+import { isUnknownPath, probeService, probeUrl, type Served } from "./admission-probe.ts";
 import { attempt, type Check, sample } from "./checks.ts";
 import { checkGrants } from "./permissions.ts";
 
@@ -36,6 +37,14 @@ const FOR_RUN: Remedies = {
   renew:
     "The replicas' log says why they cannot renew it or keep the caBundle. If you supply the files, replace them.",
 };
+
+/** Without a URL, `manifests` prints the webhook configurations only beside the Service that they call. */
+function forRun({ admission }: Settings): Remedies {
+  if (admission?.url !== undefined) return FOR_RUN;
+  const apply =
+    'Apply the output of "shardloop manifests --run --image IMAGE". Outside the cluster, set admission.url and apply that of "shardloop manifests".';
+  return { ...FOR_RUN, apply };
+}
 
 const OURS = "app.kubernetes.io/name=shardloop";
 
@@ -73,7 +82,26 @@ function isAsWanted(stored: StoredWebhook | undefined, wanted: StoredWebhook): b
   return isDeepStrictEqual({ ...stored, clientConfig }, wanted);
 }
 
-function compare(stored: StoredConfiguration, wanted: readonly StoredWebhook[], remedy: string): Finding {
+function pathOf({ clientConfig: { url, service } }: StoredWebhook): string {
+  const whole = url ?? service?.path ?? "/";
+  return hookPathIn(whole) ?? whole;
+}
+
+function unanswered(webhooks: readonly StoredWebhook[], why: string, remedy: string): Finding {
+  const refuses = webhooks.some(({ failurePolicy }) => failurePolicy !== "Ignore");
+  return {
+    status: refuses ? "failed" : "warning",
+    detail: `The API server calls ${sample(webhooks.map(pathOf))}, ${why}. Matching requests ${refuses ? "are refused" : "pass without a review"}`,
+    remedy,
+  };
+}
+
+function compare(
+  stored: StoredConfiguration,
+  wanted: readonly StoredWebhook[],
+  remedy: string,
+  isFirst: boolean,
+): Finding {
   const { kind, metadata, webhooks = [] } = stored;
   const named = (some: readonly StoredWebhook[], { name }: StoredWebhook): StoredWebhook | undefined =>
     some.find((one) => one.name === name);
@@ -87,6 +115,12 @@ function compare(stored: StoredConfiguration, wanted: readonly StoredWebhook[], 
       remedy,
     };
   }
+  const astray = webhooks.filter((one) => {
+    const path = pathOf(named(wanted, one) ?? one);
+    return pathOf(one) !== path && !(isFirst && pathOf(one) === path.replace(/^\/clusters\/[^/]+/, ""));
+  });
+  if (astray.length > 0)
+    return unanswered(astray, "which this config does not answer for this cluster", remedy);
   const differing = wanted.filter((one) => !isAsWanted(named(webhooks, one), one));
   if (differing.length === 0)
     return { status: "ok", detail: `${kind} ${metadata.name} is as the config says` };
@@ -151,7 +185,16 @@ async function checkEndpoint(
       remedy: `${reach} Until then, matching requests ${refuses ? "are refused" : "pass without a review"}.`,
     };
   }
-  if (served !== undefined) return checkCertificate(served, webhooks, Date.now(), renew);
+  if (served !== undefined) {
+    const certificate = checkCertificate(served, webhooks, Date.now(), renew);
+    const isUnknown = await Promise.all(
+      webhooks.map(({ clientConfig }) => isUnknownPath(cluster, clientConfig)),
+    );
+    const unknown = webhooks.filter((_, at) => isUnknown[at]);
+    if (unknown.length === 0 || certificate.status === "failed") return certificate;
+    const remedy = "Finish the update to this config, or apply the manifests of the config that is running.";
+    return unanswered(unknown, "where what is running has no hook", remedy);
+  }
   return {
     status: "warning",
     detail: `Not tried: this user may not get services/proxy for ${endpoint}, and shardloop does not need to`,
@@ -159,12 +202,32 @@ async function checkEndpoint(
   };
 }
 
+function checkFailurePolicy({ admission }: Settings): Check[] {
+  const reserving = admission?.hooks.filter(({ sideEffects, mode }) => sideEffects && mode === "apply") ?? [];
+  if (reserving.length === 0 || admission?.failurePolicy === "Fail") return [];
+  const handlers = sample([...new Set(reserving.map(({ handler }) => handler))]);
+  return [
+    {
+      name: "failure policy",
+      status: "warning",
+      detail: `Under Ignore, a request that ${handlers} cannot review is allowed and reserves nothing, so an outage can take it past a limit`,
+      remedy: "If the limits must hold then too, set admission.failurePolicy: Fail.",
+    },
+  ];
+}
+
+export interface AdmissionCheckOptions {
+  readonly remedies?: Remedies;
+  /** A fleet grew from this cluster, and so still answers its old paths. */
+  readonly isFirst?: boolean;
+}
+
 /** Checks one cluster's webhook configurations. For a config with no hooks it says nothing unless one is left behind. */
 export async function checkAdmission(
   settings: Settings,
   address: WebhookAddress,
   cluster: Cluster,
-  remedies: Remedies = FOR_RUN,
+  { remedies = forRun(settings), isFirst = false }: AdmissionCheckOptions = {},
 ): Promise<Check[]> {
   if (isWholeFleet(settings)) return [];
   const wanted = webhookConfigurations(settings, address);
@@ -189,7 +252,7 @@ export async function checkAdmission(
     }
     for (const one of stored.webhooks ?? [])
       endpoints.set(endpointOf(one), [...(endpoints.get(endpointOf(one)) ?? []), one]);
-    return [compare(stored, hooks, remedies.apply)];
+    return [compare(stored, hooks, remedies.apply, isFirst)];
   }
 
   const checks: Check[] = [];
@@ -205,6 +268,7 @@ export async function checkAdmission(
       (await Promise.all([checkConfiguration(type), checkOthers(cluster, type, address.name)])).flat(),
     );
   }
+  checks.push(...checkFailurePolicy(settings));
   for (const [endpoint, webhooks] of endpoints)
     await run("admission endpoint", () => checkEndpoint(cluster, endpoint, webhooks, remedies));
   return checks;

@@ -54,10 +54,11 @@ export async function checkWebhooks(
   settings: Settings,
   webhooks: WebhookAddress | undefined,
   cluster: Cluster,
+  isFirst?: boolean,
 ): Promise<Check[]> {
   if (webhooks === undefined) return [];
   return attempt("admission", async () =>
-    (await import("./admission.ts")).checkAdmission(settings, webhooks, cluster),
+    (await import("./admission.ts")).checkAdmission(settings, webhooks, cluster, { isFirst }),
   );
 }
 

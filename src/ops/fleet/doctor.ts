@@ -99,12 +99,12 @@ async function checkMembers(
 ): Promise<ClusterDiagnosis[]> {
   const { checkCluster } = options.runtime;
   const fromHere = async (
-    { settings, store }: AnyMember,
+    { settings, store, isFirst }: AnyMember,
     cluster: Cluster,
     signal: AbortSignal,
   ): Promise<Check[]> => [
     ...(await checkWithCrds({ settings, store, cluster, signal })),
-    ...(await checkWebhooks(settings, options.webhooks, cluster)),
+    ...(await checkWebhooks(settings, options.webhooks, cluster, isFirst?.())),
   ];
   const outcomes = await (checkCluster === undefined
     ? inEachCluster(members, options, fromHere)

@@ -7,6 +7,7 @@ import { hostOf } from "../../webhook/configurations.ts";
 import { type EndpointOptions, serveEndpoint } from "../../webhook/endpoint.ts";
 import { clientConfigFor, type WebhookAddress } from "../../webhook/hooks.ts";
 import { fromFiles, type IdentitySource, selfSigned } from "../../webhook/identity.ts";
+import { unknownPathLog } from "../../webhook/paths.ts";
 import type { RunningEngine } from "../runtime.ts";
 import { Reviewers, type ReviewersParts } from "./reviewers.ts";
 
@@ -33,8 +34,12 @@ export interface AdmissionParts extends Omit<ReviewersParts, "address" | "runnin
 
 function identitySource({ address, certDir }: AdmissionOptions, settings: Settings): IdentitySource {
   const hosts = [hostOf(clientConfigFor(settings, address, ""))];
+  // A fleet needs a URL, but the cluster that it grew from may still call the Service.
+  const { service } = address;
+  if (certDir === undefined)
+    return selfSigned(settings.fleet && service ? [...hosts, hostOf({ service })] : hosts);
   // Behind a proxy that ends TLS, the API server never sees this certificate.
-  return certDir === undefined ? selfSigned(hosts) : fromFiles(certDir, address.keepCaBundle ? hosts : []);
+  return fromFiles(certDir, address.keepCaBundle ? hosts : []);
 }
 
 /** A process that exited would take admission with it, and the database's own pod might be waiting for that. */
@@ -75,18 +80,25 @@ export async function runWithAdmission(
   let running: RunningEngine["engine"];
   const reviewers = new Reviewers({ ...parts, address, running: () => running });
   const base = new URL(settings.admission?.url ?? "https://service").pathname.replace(/\/$/, "");
+  const logUnknown = unknownPathLog(log, systemClock);
   const endpoint = await serveEndpoint({
     ...options,
     log,
     source: options.source ?? identitySource(options, settings),
     // A proxy may or may not pass on the path of `admission.url`.
-    route: (path) =>
-      reviewers.route(path.slice(path.startsWith(base) ? base.length : 0)) ?? reviewers.route(path),
+    async route(path) {
+      const responder =
+        (await reviewers.route(path.slice(path.startsWith(base) ? base.length : 0))) ??
+        (await reviewers.route(path));
+      if (responder === undefined) logUnknown(path);
+      return responder;
+    },
   });
   metrics?.servesAdmission(() => (stop.aborted ? "stopping" : endpoint.problem()));
   await reviewers.refresh(endpoint);
   const hooks = Object.fromEntries(settings.admission?.hooks.map(({ path, mode }) => [path, mode]) ?? []);
-  log.info({ admission: endpoint.url, metrics: metrics?.url, hooks }, "serving admission");
+  const under = settings.fleet && "/clusters/NAME";
+  log.info({ admission: endpoint.url, metrics: metrics?.url, hooks, under }, "serving admission");
 
   // The engine stops last, since reviews need its store.
   const [tried, closing, closed] = [new AbortController(), new AbortController(), new AbortController()];

@@ -4,6 +4,7 @@ import { fingerprint } from "../../base/fingerprint.ts";
 import {
   type AdmissionEngine,
   type Connector,
+  FirstCluster,
   listMembers,
   logFor,
   type Member,
@@ -11,13 +12,17 @@ import {
   type Store,
 } from "../../engine/index.ts";
 import type { Cluster } from "../../kube/cluster.ts";
+import { Rejection } from "../../webhook/body.ts";
 import type { Endpoint, KeptBundle } from "../../webhook/endpoint.ts";
 import { clusterPath, configurationTypes, type WebhookAddress } from "../../webhook/hooks.ts";
 import type { Responder } from "../../webhook/listener.ts";
+import { FIRST_UNKNOWN } from "../../webhook/paths.ts";
 import { lateClock, lateStore } from "./late-store.ts";
 
 /** How often a fleet's clusters are listed, and those in trouble get a new client. */
 const REFRESH_MS = 15_000;
+/** How long a review, or a new replica, waits to learn which cluster a fleet grew from. */
+const FIRST_WAIT_MS = 2000;
 
 export interface ReviewersParts extends Pick<AdmissionEngine, "settings" | "log" | "observer"> {
   readonly address: WebhookAddress;
@@ -57,6 +62,7 @@ export class Reviewers {
   readonly #served = new Map<string, Served>();
   readonly #routes = new Map<string, Responder>();
   readonly #failures = new Map<string, string>();
+  readonly #first: FirstCluster | undefined;
   #hasListedStore = false;
   #isStarted = false;
   #refreshing: Promise<void> = Promise.resolve();
@@ -65,10 +71,16 @@ export class Reviewers {
     this.#parts = parts;
     this.#store = lateStore(() => parts.running()?.store);
     this.#clock = lateClock(() => parts.running()?.clock);
+    this.#first =
+      parts.settings.fleet && new FirstCluster({ ...parts, store: this.#store, clock: this.#clock });
   }
 
-  route(path: string): Responder | undefined {
-    return this.#routes.get(path);
+  async route(path: string): Promise<Responder | undefined> {
+    const isBare = this.#parts.settings.admission?.hooks.some((hook) => hook.path === path);
+    if (this.#first === undefined || !isBare) return this.#routes.get(path);
+    const name = await this.#first.name(FIRST_WAIT_MS);
+    if (name === undefined) throw new Rejection(503, FIRST_UNKNOWN);
+    return name === null ? undefined : this.#routes.get(`/clusters/${name}${path}`);
   }
 
   /** Serves the config's clusters, and those that discovery has stored once the store is open. It never rejects. */
@@ -123,6 +135,8 @@ export class Reviewers {
     await Promise.all(
       members.map((member) => this.#attempt(member.name, () => this.#serve(member, endpoint))),
     );
+    // Learnt now, it is known when the store is away.
+    if (running() !== undefined) await this.#first?.name(FIRST_WAIT_MS);
   }
 
   async #serve(member: Listed, endpoint: Pick<Endpoint, "keep">): Promise<void> {
@@ -142,7 +156,7 @@ export class Reviewers {
     const current = { member, client: shared ?? (await connect(entry)) };
     const cluster = shared ?? following(current);
     const log = entry === undefined ? this.#parts.log : logFor(this.#parts.log, name);
-    const store = lateStore(() => current.member.store);
+    const store = lateStore(() => this.#first?.storeOf(name) ?? current.member.store);
     const reviewer = new Reviewer({ settings, cluster, store, clock: this.#clock, log, observer });
     const paths = (settings.admission?.hooks ?? []).map(({ path }) => {
       this.#routes.set(clusterPath(settings) + path, (call) => reviewer.answer({ ...call, path }));

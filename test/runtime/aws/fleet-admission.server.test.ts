@@ -4,7 +4,13 @@ import { expect, it, onTestFinished } from "vitest";
 import { loadInstallation } from "../../../infra/installation.ts";
 import { packageStack } from "../../../infra/package.ts";
 import { systemClock } from "../../../src/base/clock.ts";
-import { changePauses, discoverClusters, listMembers, silentLogger } from "../../../src/engine/index.ts";
+import {
+  bindCluster,
+  changePauses,
+  discoverClusters,
+  listMembers,
+  silentLogger,
+} from "../../../src/engine/index.ts";
 import { readReviews } from "../../../src/engine/records/reviews.ts";
 import { openAws } from "../../../src/runtime/aws/index.ts";
 import { urlEvent } from "../../../src/sandbox/aws/function-url.ts";
@@ -17,6 +23,7 @@ import { useMoto } from "./support.ts";
 
 const moto = useMoto();
 const POLICY = new URL("../../../examples/handlers/registry/handler.ts", import.meta.url).pathname;
+const BARE = "(no cluster)";
 const object = {
   apiVersion: "v1",
   kind: "Pod",
@@ -50,13 +57,19 @@ it("answers each cluster of a fleet by its own mode and pauses, for policies alo
   onTestFinished(close);
   const parts = { settings, store, clock: systemClock, log: silentLogger, connect: () => Promise.reject() };
   await discoverClusters(parts, async () => ({ clusters: [listed("found", { labels: {} }) as any] }));
+  // The store served one cluster before, which the fleet knows as us.
+  const kubeSystem: any = { get: async () => ({ metadata: { uid: "first" } }), close: async () => {} };
+  await bindCluster({ ...parts, cluster: kubeSystem });
+  await (await listMembers({ ...parts, connect: async () => kubeSystem }))
+    .find(({ name }) => name === "us")!
+    .connect({ pin: true });
   const stores = new Map((await listMembers(parts)).map((member) => [member.name, member.store]));
   await changePauses({ ...parts, store: stores.get("ap")! }, () => ({ registry: { at: Date.now() } }));
   const admission = stack.function(names.admission);
   async function ask(...clusters: string[]) {
     const answers = [];
     for (const cluster of clusters) {
-      const url = `/clusters/${cluster}/validate/registry?timeout=5s`;
+      const url = `${cluster === BARE ? "" : `/clusters/${cluster}`}/validate/registry?timeout=5s`;
       const request = { method: "POST", url, headers: {}, body: Buffer.from(aReview({ object })) };
       const { statusCode, body } = (await admission.invoke(urlEvent(request))).result as any;
       answers.push(statusCode === 200 ? JSON.parse(body).response.allowed : statusCode);
@@ -70,6 +83,7 @@ it("answers each cluster of a fleet by its own mode and pauses, for policies alo
       ({ outcome }) => outcome,
     );
   expect([await outcomesOf("eu"), await outcomesOf("us")]).toEqual([["refused"], ["would-refuse"]]);
+  expect(await ask(BARE)).toEqual([true]);
 
   // No cluster is there, so this shows only that each is asked.
   stack.urls.set(names.admission, "https://127.0.0.1:1");
@@ -84,5 +98,5 @@ it("answers each cluster of a fleet by its own mode and pauses, for policies alo
 
   await admission.kill();
   onTestFinished(moto().proxy.intercept(() => awsFailure(400, "AccessDeniedException")));
-  expect(await ask("eu", "found")).toEqual([false, 503]);
+  expect(await ask("eu", "found", BARE)).toEqual([false, 503, 503]);
 });

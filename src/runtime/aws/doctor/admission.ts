@@ -58,6 +58,7 @@ export interface HooksTarget {
   readonly url: string | undefined;
   /** With the caller's credentials, since no function may read a webhook configuration. */
   connect(): Promise<Cluster>;
+  readonly isFirst?: Member["isFirst"];
 }
 
 /** One cluster's webhook configurations. A stack that has reviewed nothing lately and has no hooks needs no kubeconfig. */
@@ -67,6 +68,7 @@ export async function checkStackHooks({
   names,
   url,
   connect,
+  isFirst,
 }: HooksTarget): Promise<Check[]> {
   const { admission } = settings;
   try {
@@ -75,7 +77,10 @@ export async function checkStackHooks({
     try {
       await checkCluster({ store, cluster });
       const wanted = { ...settings, admission: admission && { ...admission, url } };
-      return await checkAdmission(wanted, stackWebhookAddress(names), cluster, REMEDIES);
+      return await checkAdmission(wanted, stackWebhookAddress(names), cluster, {
+        remedies: REMEDIES,
+        isFirst: isFirst?.(),
+      });
     } finally {
       await cluster.close();
     }
@@ -100,9 +105,9 @@ export async function checkMemberHooks(
   member: Member<Cluster, Store | undefined>,
   signal: AbortSignal,
 ): Promise<Check[]> {
-  const { settings, store } = member;
+  const { settings, store, isFirst } = member;
   if (store === undefined) return [];
   const names = stackNames(clusterName, target.stage);
   const { url } = await checkAdmissionUrl(settings, names, target);
-  return checkStackHooks({ settings, store, names, url, connect: () => member.connect({ signal }) });
+  return checkStackHooks({ settings, store, names, url, isFirst, connect: () => member.connect({ signal }) });
 }

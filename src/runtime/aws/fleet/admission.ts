@@ -5,6 +5,7 @@ import {
   type AdmissionEngine,
   type ClusterEntry,
   type Connector,
+  FirstCluster,
   fleetStoreOf,
   listMembers,
   logFor,
@@ -13,6 +14,7 @@ import {
   type Store,
   settingsFor,
 } from "../../../engine/index.ts";
+import { FIRST_UNKNOWN } from "../../../webhook/paths.ts";
 import { FunctionCluster } from "../host/cluster.ts";
 import { plainAnswer, type Route } from "../host/url-reviews.ts";
 
@@ -35,17 +37,24 @@ interface Served {
 export class FleetReviewers {
   readonly #parts: Parts;
   readonly #served = new Map<string, Served>();
+  readonly #first: FirstCluster;
   #members: ReadonlyMap<string, Member> | undefined;
   #listing: Promise<void> | undefined;
   #listedAt = Number.NEGATIVE_INFINITY;
 
   constructor(parts: Parts) {
     this.#parts = parts;
+    this.#first = new FirstCluster(parts);
   }
 
   readonly route: Route = async (whole, leftMs) => {
-    const [, name = "", path = ""] = PATH.exec(whole) ?? [];
     const { clock, settings } = this.#parts;
+    let [, name = "", path = ""] = PATH.exec(whole) ?? [];
+    if (settings.admission?.hooks.some((hook) => hook.path === whole)) {
+      const first = await this.#first.name(leftMs / 2);
+      if (first === undefined) return plainAnswer(503, FIRST_UNKNOWN);
+      [name, path] = [first ?? "", whole];
+    }
     let entry = settings.fleet?.clusters.find((one) => one.name === name && (one.eks ?? one.context));
     if (entry === undefined && name !== "" && settings.fleet?.discovers) {
       const listing = this.#refresh();
@@ -81,6 +90,8 @@ export class FleetReviewers {
   /** Only the table knows where a cluster's records are. */
   #storeOf(name: string): Store {
     const own = async (): Promise<Store> => {
+      const first = this.#first.storeOf(name);
+      if (first !== undefined) return first;
       if (this.#members === undefined) await this.#refresh();
       const store = this.#members?.get(name)?.store;
       if (store !== undefined) return store;

@@ -1,4 +1,5 @@
 import { type AdmissionEngine, type Observer, Reviewer } from "../../../engine/index.ts";
+import { unknownPathLog } from "../../../webhook/paths.ts";
 import { ADMISSION_METRICS } from "../names.ts";
 import type { Telemetry } from "../telemetry.ts";
 import { createHost, type Deployment, type Host } from "./host.ts";
@@ -31,5 +32,11 @@ export function createAdmissionHost(deployment: Deployment, routeFor = toOneClus
   const host = createHost(deployment);
   const observer = { ...host.engine.observer, ...admissionMetrics(host.telemetry) };
   const reviews = new UrlReviews(host.engine.clock, routeFor({ ...host.engine, observer }));
-  return { ...host, flushMs: FLUSH_MS, answer: (event, deadline) => reviews.answer(event, deadline) };
+  const logUnknown = unknownPathLog(host.engine.log, host.engine.clock);
+  const answer: AdmissionHost["answer"] = async (event, deadline) => {
+    const response = await reviews.answer(event, deadline);
+    if (response.statusCode === 404) logUnknown(event.rawPath);
+    return response;
+  };
+  return { ...host, flushMs: FLUSH_MS, answer };
 }
