@@ -16,6 +16,10 @@ const CHECKS = 4;
 /** Shorter than the resync period, so that resync does not hide a lost change. */
 const SETTLE_LIMIT_MS = 150_000;
 
+function quartersOf<T>(all: readonly T[]): T[][] {
+  return [0, 1, 2, 3].map((n) => all.slice((n * all.length) / 4, ((n + 1) * all.length) / 4));
+}
+
 await withPlane({}, async (plane) => {
   const subject = await (values.postgres ? threeReplicas : oneProcess)(plane, DURATION_MS);
   const loads: Workload[] = [...subject.workloads];
@@ -46,7 +50,8 @@ await withPlane({}, async (plane) => {
   };
   const processes = Array.from({ length: subject.count }, startOne);
   const allReady = () => Promise.all(processes.map(({ ready }) => ready));
-  let samples: { own: number; files: number; sockets: number }[] = [];
+  let samples: { own: number; files: number }[] = [];
+  let socketCounts: number[] = [];
   let sampledRole: string | undefined;
 
   async function settle(): Promise<number> {
@@ -65,7 +70,7 @@ await withPlane({}, async (plane) => {
   async function kill(): Promise<void> {
     const victim = await subject.kill(processes, churnedMs() / DURATION_MS);
     processes[victim] = startOne();
-    if (victim === 0) samples = [];
+    if (victim === 0) [samples, socketCounts] = [[], []];
   }
 
   async function stall(): Promise<void> {
@@ -108,12 +113,10 @@ await withPlane({}, async (plane) => {
     // A replica does more once it forwards, which is no leak.
     const role = subject.roleOf?.(processes[0]!);
     if (role !== sampledRole) [samples, sampledRole] = [[], role];
-    if (round % 10 === 0)
-      samples.push({
-        own: memoryOf(pid, "RssAnon"),
-        files: memoryOf(pid, "RssFile"),
-        sockets: socketsOf(pid),
-      });
+    if (round % 10 === 0) {
+      samples.push({ own: memoryOf(pid, "RssAnon"), files: memoryOf(pid, "RssFile") });
+      socketCounts.push(socketsOf(pid));
+    }
     if (elapsed > (DURATION_MS * (settleSeconds.length + 1)) / CHECKS) {
       settleSeconds.push(await settle());
       await subject.settled();
@@ -125,31 +128,28 @@ await withPlane({}, async (plane) => {
   await Promise.all(processes.map((one) => one.stop()));
   await proxy.stop();
 
-  const byQuarter = (field: "own" | "files" | "sockets") =>
-    [0, 1, 2, 3].map((n) =>
-      Math.round(
-        median(
-          samples
-            .slice((n * samples.length) / 4, ((n + 1) * samples.length) / 4)
-            .map((sample) => sample[field]),
-        ),
-      ),
-    );
-  const [memoryMiB, sockets] = [byQuarter("own"), byQuarter("sockets")];
+  const medianMiB = (field: "own" | "files") =>
+    quartersOf(samples).map((quarter) => Math.round(median(quarter.map((sample) => sample[field]))));
+  const memoryMiB = medianMiB("own");
+  // A burst leaves idle connections in the pool for most of a minute. Only a leak raises the lowest count.
+  const fewestSockets = quartersOf(socketCounts).map((quarter) => Math.min(...quarter));
   console.log({
     minutes: Number(((Date.now() - startedAt) / 60_000).toFixed(1)),
     ...counts,
     settleSeconds,
     memoryMiB,
     // The store grows with each saved manifest, and the system can take these pages back.
-    mappedFilesMiB: byQuarter("files"),
-    sockets,
+    mappedFilesMiB: medianMiB("files"),
+    memorySamples: samples.length,
+    fewestSockets,
+    medianSockets: quartersOf(socketCounts).map(median),
   });
   await subject.finish();
+  // The first quarter is warm-up.
+  if (socketCounts.length >= 20 && fewestSockets[3]! > fewestSockets[1]! + 10)
+    throw new Error("The socket count grew.");
   if (samples.length < 20)
     return console.log("No wrong deletion, and nothing left wrong. The run was too short to judge memory.");
-  // The first quarter is warm-up.
-  if (memoryMiB[3]! > memoryMiB[1]! * 1.15 || sockets[3]! > sockets[1]! + 10)
-    throw new Error("Memory or the socket count grew.");
+  if (memoryMiB[3]! > memoryMiB[1]! * 1.15) throw new Error("Memory grew.");
   console.log("No wrong deletion, nothing left wrong, and flat memory and sockets.");
 });
