@@ -48,9 +48,11 @@ it.each<[Record<string, string>, string | undefined, number]>([
 });
 
 it("leaves the SDK out of an install, and says in the docs what to add", () => {
-  const { dependencies, peerDependenciesMeta } = JSON.parse(read("package.json"));
+  const { dependencies, peerDependencies, peerDependenciesMeta } = JSON.parse(read("package.json"));
   for (const name of TRACING_PACKAGES) {
     expect([dependencies[name], peerDependenciesMeta[name]]).toEqual([undefined, { optional: true }]);
+    // npm would refuse to install beside a project's own, older SDK, though it may never turn traces on.
+    expect(peerDependencies[name]).toBe("*");
     expect(read("docs/traces.md")).toContain(`${name}@`);
   }
 });
