@@ -12,3 +12,5 @@ export const MAX_UNSHARED_WATCHES = 32;
 export const MAX_PAGE_BYTES = 16 * 1024 * 1024;
 /** In a fleet: for the clusters that are listed, and again for those that are discovered. */
 export const MAX_CLUSTERS = 500;
+/** The API server gives up on a write after 34 s, so by then it has been stored or never will be. */
+export const LONGEST_WRITE_MS = 35_000;

@@ -1,11 +1,10 @@
 import type * as z from "zod";
 import { unlessAborted } from "../../base/abort.ts";
+import { LONGEST_WRITE_MS } from "../../kube/limits.ts";
 import { type Change, type RecordKey, readRecord, type Storage, updateRecord } from "../records/record.ts";
 import type { Store } from "../store.ts";
 import { bytesOf, EMPTY, type ReservationRecord, type StoredReservation } from "./record.ts";
 
-/** The API server gives a write 34 s in all, of which some were over when it asked for admission. */
-const WRITE_DEADLINE_MS = 35_000;
 /** How far the clocks of two machines may differ. It counts only for a process that has not timed the wait itself. */
 const MAX_SKEW_MS = 10 * 60_000;
 /** Forgetting a record only makes its reservations last longer. */
@@ -73,7 +72,7 @@ export class OpenRecord {
     const { clock } = this.#storage;
     const timed = clock.monotonic() - this.#knownOf(reservation.id).firstSeen;
     const dated = clock.now() - reservation.at - MAX_SKEW_MS;
-    return Math.max(0, Math.ceil(WRITE_DEADLINE_MS - Math.max(timed, dated)));
+    return Math.max(0, Math.ceil(LONGEST_WRITE_MS - Math.max(timed, dated)));
   }
 
   bytesOf(reservation: StoredReservation): number {

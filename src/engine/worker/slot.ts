@@ -1,4 +1,5 @@
 import { fingerprint } from "../../base/fingerprint.ts";
+import { LONGEST_WRITE_MS } from "../../kube/limits.ts";
 import { isSecret } from "../../kube/objects.ts";
 import type { CheckedAction } from "../decide/actions.ts";
 import type { Decision } from "../decide/decide.ts";
@@ -15,9 +16,6 @@ import {
 } from "../records/slots.ts";
 import type { ActiveHandler } from "../settings.ts";
 import { CLAIM_MARGIN_MS } from "./claims.ts";
-
-/** The API server gives up on a write after 34 s. */
-const LONGEST_WRITE_MS = 35_000;
 
 type SlotEngine = Pick<Engine, "store" | "clock" | "settings">;
 
