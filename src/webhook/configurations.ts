@@ -1,5 +1,6 @@
 import type { Cluster } from "../kube/cluster.ts";
 import type { KubeObject, ResourceType } from "../kube/objects.ts";
+import { addressOf } from "../kube/tunnel.ts";
 
 function configurationType(kind: string): ResourceType {
   const plural = `${kind.toLowerCase()}s`;
@@ -32,7 +33,7 @@ export interface StoredConfiguration extends KubeObject {
 
 /** The name that the API server expects in the certificate. */
 export function hostOf({ url, service }: StoredWebhook["clientConfig"]): string {
-  if (url !== undefined) return new URL(url).hostname.replace(/^\[|\]$/g, "");
+  if (url !== undefined) return addressOf(new URL(url)).host;
   return `${service?.name}.${service?.namespace}.svc`;
 }
 
