@@ -51,6 +51,12 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
   });
 }
 
+/** For a loop that repeats until the signal: waits, and says whether to go on. */
+export async function sleptThrough(clock: Clock, delayMs: number, signal: AbortSignal): Promise<boolean> {
+  await sleep(clock, delayMs, signal);
+  return !signal.aborted;
+}
+
 /** One reading of a clock, for functions that must give the same answer when they are called again. */
 export interface Moment {
   readonly now: number;

@@ -1,4 +1,4 @@
-import { atMost, sleep } from "../base/clock.ts";
+import { atMost, sleep, sleptThrough } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import {
   announceOtherConfig,
@@ -104,7 +104,7 @@ async function keepResyncing(engine: Engine, host: InProcessHost, signal: AbortS
   const { clock, log } = engine;
   const intervalMs = resyncIntervalMs(engine);
   let discardedAt = Number.NEGATIVE_INFINITY;
-  for (await sleep(clock, intervalMs, signal); !signal.aborted; await sleep(clock, intervalMs, signal)) {
+  while (await sleptThrough(clock, intervalMs, signal)) {
     if (host.mayResync?.() === false) continue;
     try {
       const othersUntil = isAlone(host) ? undefined : await otherConfigUntil(engine);

@@ -1,4 +1,4 @@
-import { atMost, sleep } from "../../base/clock.ts";
+import { atMost, sleep, sleptThrough } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Engine } from "../engine.ts";
 import { classifyError } from "../errors.ts";
@@ -145,11 +145,7 @@ export class Forwarder {
   /** False if another forwarder took it. While the store is down this one carries on: two only make duplicates. */
   async #keepLease(stop: AbortSignal): Promise<boolean> {
     const { clock, log } = this.#engine;
-    for (
-      await sleep(clock, this.#heartbeatMs, stop);
-      !stop.aborted;
-      await sleep(clock, this.#heartbeatMs, stop)
-    ) {
+    while (await sleptThrough(clock, this.#heartbeatMs, stop)) {
       try {
         if (await this.#writeLease(this.#leaseMs, (other) => other.expiresAt <= clock.now())) continue;
         log.info({}, "another forwarder has taken over");

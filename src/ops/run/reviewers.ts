@@ -1,4 +1,4 @@
-import { type Clock, sleep, systemClock } from "../../base/clock.ts";
+import { type Clock, sleptThrough, systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import { fingerprint } from "../../base/fingerprint.ts";
 import {
@@ -91,12 +91,7 @@ export class Reviewers {
 
   async keepRefreshing(endpoint: Pick<Endpoint, "keep">, stop: AbortSignal): Promise<void> {
     if (this.#parts.settings.fleet === undefined) return;
-    for (
-      await sleep(systemClock, REFRESH_MS, stop);
-      !stop.aborted;
-      await sleep(systemClock, REFRESH_MS, stop)
-    )
-      await this.refresh(endpoint);
+    while (await sleptThrough(systemClock, REFRESH_MS, stop)) await this.refresh(endpoint);
   }
 
   /** Reads the pauses, and from then on keeps them current. */

@@ -1,4 +1,4 @@
-import { sleep } from "../../../base/clock.ts";
+import { sleptThrough } from "../../../base/clock.ts";
 import { messageOf } from "../../../base/errors.ts";
 import {
   type Engine,
@@ -85,12 +85,7 @@ export async function forwardFleetOnSchedule(
     endIfIdle();
   }
   async function keepTenure(): Promise<void> {
-    for (
-      await sleep(clock, HEARTBEAT_MS, over.signal);
-      !over.signal.aborted;
-      await sleep(clock, HEARTBEAT_MS, over.signal)
-    )
-      await renew(LEASE_MS);
+    while (await sleptThrough(clock, HEARTBEAT_MS, over.signal)) await renew(LEASE_MS);
   }
   async function mayStart({ engine: { store } }: ServedCluster): Promise<boolean> {
     const lease = await readLease(store);

@@ -1,5 +1,5 @@
 import { onAbort } from "../../../base/abort.ts";
-import { sleep, systemClock } from "../../../base/clock.ts";
+import { sleep, sleptThrough, systemClock } from "../../../base/clock.ts";
 import type { Database } from "../database.ts";
 
 const RECONNECT_MS = 1000;
@@ -42,12 +42,7 @@ export class Listener {
       if (!("processID" in client) || client.processID !== rows[0]?.pid) return "pooled";
       await client.query(`LISTEN ${client.escapeIdentifier(this.#channel)}`);
       this.#isListening = true;
-      for (
-        await sleep(systemClock, PING_MS, over.signal);
-        !over.signal.aborted;
-        await sleep(systemClock, PING_MS, over.signal)
-      )
-        await client.query("SELECT");
+      while (await sleptThrough(systemClock, PING_MS, over.signal)) await client.query("SELECT");
       return "broken";
     } finally {
       this.#isListening = false;
