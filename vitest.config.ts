@@ -27,8 +27,16 @@ export default defineConfig({
     expect: { poll: { timeout: 60_000, interval: 100 } },
     // Most tests wait on a server, so more files than cores can run at once. Each worker keeps a control plane.
     maxWorkers: Math.min(2 * availableParallelism(), 8),
-    // Most of what a test allocates is soon garbage, and a larger young generation is collected less often.
-    execArgv: ["--min-semi-space-size=32", "--max-semi-space-size=64"],
+    execArgv: [
+      // Most of what a test allocates is soon garbage, and a larger young generation is collected less often.
+      "--min-semi-space-size=32",
+      "--max-semi-space-size=64",
+      // No core is free for work in the background, and little code runs long enough to repay much optimising.
+      "--single-threaded-gc",
+      "--no-turbo-inlining",
+      "--no-wasm-tier-up",
+      "--no-wasm-dynamic-tiering",
+    ],
     // Loading the source and the AWS SDK again for each file would take a tenth of the run.
     isolate: false,
     experimental: { fsModuleCache: true },

@@ -45,7 +45,7 @@ export interface Rig {
 /** The packaged stack under Node 24 and a real API server, with a delay on every call. */
 export async function withRig<T>(work: (rig: Rig) => Promise<T>, keys: object = CONFIG): Promise<T> {
   const moto = await startMoto();
-  const eks = await startEksStandIn(moto);
+  const eks = await startEksStandIn(moto.directory);
   try {
     const config = join(moto.directory, "shardloop.yaml");
     await writeFile(config, JSON.stringify(keys));

@@ -11,11 +11,12 @@ import { type PackagedStack, packageStack } from "../../infra/package.ts";
 import { alarmResources } from "../../infra/template/alarms.ts";
 import { checkSize, makeRoom } from "../../infra/template/index.ts";
 import { openAws } from "../../src/runtime/aws/open.ts";
-import { type Moto, startMoto } from "../../src/sandbox/aws/moto.ts";
+import type { Moto } from "../../src/sandbox/aws/moto.ts";
 import { cfnLint, node24 } from "../../src/sandbox/aws/programs.ts";
 import { findProgram } from "../../src/testing/programs/find.ts";
 import { kibLoadedAtStart } from "../support/bundle-size.ts";
 import { OSLS_ENV, projectRoot } from "../support/cli.ts";
+import { sharedMoto } from "../support/servers.ts";
 import {
   archiver,
   BOUNDARY,
@@ -72,7 +73,7 @@ async function deployStarter(): Promise<PackagedStack> {
   );
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(projectRoot, join(cwd, "node_modules", "shardloop"));
-  moto = await startMoto();
+  moto = await sharedMoto();
   const env = {
     PATH: process.env.PATH,
     HOME: cwd,
@@ -108,8 +109,6 @@ beforeAll(async () => {
   stacks = await Promise.all([deployStarter(), packageEverything()]);
   [starter, odd] = stacks.map(({ templatePath }) => JSON.parse(readFileSync(templatePath, "utf8")));
 });
-
-afterAll(() => moto?.stop());
 
 it("deploys with plain osls, under the names that the commands look for", async () => {
   const stack = await openAws({ clusterName: "default" }, { ...moto.options, stage: STAGE });

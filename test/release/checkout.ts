@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { SHORT_LIVED } from "../support/cli.ts";
+import { SHORT_LIVED } from "../support/node-flags.ts";
 
 /** Set by record.ts. */
 export const isRecording = process.env.RECORD_CHECKOUT !== undefined;

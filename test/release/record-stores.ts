@@ -14,7 +14,7 @@ import { functionOf, packageIn } from "./stack.ts";
 
 const { version } = packageJson;
 const moto = await startMoto();
-const eks = await startEksStandIn(moto);
+const eks = await startEksStandIn(moto.directory);
 const plane = await startControlPlane({ apiServerFlags: eks.apiServerFlags });
 
 function save(name: string, data: object): void {

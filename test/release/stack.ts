@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import type { LocalFunction } from "../../src/sandbox/aws/lambda.ts";
 import type { LocalStack } from "../../src/sandbox/aws/stack.ts";
-import { OSLS_ENV, SHORT_LIVED } from "../support/cli.ts";
+import { OSLS_ENV } from "../support/cli.ts";
 import { checkout, isolatedEnv } from "./checkout.ts";
 
 /** Runs `osls package` on the config in a folder, with the checkout's plugin. Gives the template's path. */
@@ -18,7 +18,7 @@ export async function packageIn(cwd: string): Promise<string> {
   );
   const project = { service: "shardloop", provider: { name: "aws" }, plugins: ["./stack.cjs"] };
   writeFileSync(join(cwd, "serverless.yml"), JSON.stringify(project));
-  const args = [...SHORT_LIVED, resolve("osls/bin/serverless.js"), "package"];
+  const args = [resolve("osls/bin/serverless.js"), "package"];
   await promisify(execFile)(process.execPath, args, { cwd, env: { ...isolatedEnv, ...OSLS_ENV, HOME: cwd } });
   return join(cwd, ".serverless", "cloudformation-template-update-stack.json");
 }

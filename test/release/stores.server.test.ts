@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFailed } from "vitest";
 import { FORWARDING } from "../../src/runtime/aws/host/forward.ts";
-import { type EksStandIn, startEksStandIn } from "../../src/sandbox/aws/eks.ts";
+import type { EksStandIn } from "../../src/sandbox/aws/eks.ts";
 import type { Moto } from "../../src/sandbox/aws/moto.ts";
 import type { LocalStack } from "../../src/sandbox/aws/stack.ts";
-import { type ControlPlane, startControlPlane } from "../../src/testing/index.ts";
+import type { ControlPlane } from "../../src/testing/index.ts";
 import { deployHarshly } from "../support/lambda/index.ts";
-import { LEAN_FLAGS, sharedMoto } from "../support/servers.ts";
+import { sharedEks, sharedMoto, sharedPlane } from "../support/servers.ts";
 import { releases } from "./checkout.ts";
 import { add, addShape, expectKept, type Facts } from "./facts.ts";
 import { Installation, until } from "./installation.ts";
@@ -19,13 +19,8 @@ let eks: EksStandIn;
 let plane: ControlPlane;
 
 beforeAll(async () => {
-  moto = await sharedMoto();
-  eks = await startEksStandIn(moto);
-  // Its own, for the sign-in that EKS adds.
-  plane = await startControlPlane({ apiServerFlags: [...LEAN_FLAGS, ...eks.apiServerFlags] });
+  [moto, eks, plane] = await Promise.all([sharedMoto(), sharedEks(), sharedPlane()]);
 });
-
-afterAll(() => Promise.all([plane?.stop(), eks?.close()]));
 
 /** The fields whose values scripts compare. */
 const CODES = ["code", "outcome", "state", "verb", "heldBy", "mode"];

@@ -5,7 +5,7 @@ import { runCli } from "../support/cli.ts";
 
 // This is also the one test that reaches the cluster by a kubeconfig in Secrets Manager.
 it("plays every chapter of the tour through the packaged stack", { timeout: 300_000 }, async () => {
-  const { code, stdout, stderr } = await runCli(["sandbox", "--aws", "-o", "json"]);
+  const { code, stdout, stderr } = await runCli(["sandbox", "--aws", "-o", "json"], { asShipped: true });
 
   expect(code, stderr).toBe(0);
   expect(stderr).toContain("as Lambda bundles");

@@ -30,7 +30,7 @@ it("plays every handler, stays up with --keep, and leaves nothing behind or chan
   // Any attempt to use either would fail the command.
   for (const file of ["kubeconfig", "shardloop.yaml"]) writeFileSync(join(home, file), "{ not valid");
   const options = { cwd: home, kubeconfig: join(home, "kubeconfig"), env: { TMPDIR: temporary } };
-  const tour = spawnCli(["sandbox", "--keep", "-o", "json"], options);
+  const tour = spawnCli(["sandbox", "--keep", "-o", "json"], { ...options, asShipped: true });
   await expect.poll(() => tour.stderr, { timeout: 110_000 }).toMatch(/To stop it|error:/);
   expect(tour.stderr).toContain(`press Ctrl-C here or run: kill ${tour.child.pid}`);
 

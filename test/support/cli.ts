@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
+import { SHORT_LIVED } from "./node-flags.ts";
 
 export const projectRoot = join(import.meta.dirname, "..", "..");
 
@@ -12,6 +13,8 @@ export interface CliOptions {
   /** Undefined unsets a variable. */
   env?: NodeJS.ProcessEnv;
   input?: string | Uint8Array;
+  /** Starts bin/shardloop.js, and not the same code joined into one script, which starts sooner. */
+  asShipped?: boolean;
 }
 
 export interface CliResult {
@@ -40,21 +43,19 @@ function isolatedEnv({ kubeconfig, env }: CliOptions): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(inherited), KUBECONFIG: kubeconfig ?? "/nonexistent/kubeconfig", ...env };
 }
 
-/** Most commands end before optimised code or a collection in the background could pay for itself. */
-export const SHORT_LIVED = [
-  "--no-opt",
-  "--no-wasm-tier-up",
-  "--no-wasm-dynamic-tiering",
-  "--single-threaded-gc",
-  "--min-semi-space-size=16",
-];
-
 /** For osls, whose HOME is a new folder. Without its cache it spends seconds on compiling its schema. */
 export const OSLS_ENV = {
   SLS_SCHEMA_CACHE_BASE_DIR: homedir(),
   GOGC: process.env.GOGC,
   GOMAXPROCS: process.env.GOMAXPROCS,
 };
+
+function programFor({ asShipped, env }: CliOptions): string {
+  // What NODE_OPTIONS preloads may watch the modules being loaded.
+  return asShipped || env?.NODE_OPTIONS || !process.env.TEST_JOINED_CLI
+    ? join(projectRoot, "bin", "shardloop.js")
+    : join(import.meta.dirname, "joined-cli", "shardloop.js");
+}
 
 const running = new Set<ChildProcess>();
 process.once("exit", () => {
@@ -63,7 +64,7 @@ process.once("exit", () => {
 
 /** Starts the built command. One started in a test is killed with the test; stop others yourself. */
 export function spawnCli(args: readonly string[], options: CliOptions = {}): RunningCli {
-  const child = spawn(process.execPath, [...SHORT_LIVED, join(projectRoot, "bin", "shardloop.js"), ...args], {
+  const child = spawn(process.execPath, [...SHORT_LIVED, programFor(options), ...args], {
     cwd: options.cwd,
     env: isolatedEnv(options),
   });

@@ -11,14 +11,16 @@
 // work in the same way.
 // A file that needs other flags calls `startControlPlane` with `LEAN_FLAGS` and its own, and stops that plane itself.
 import { expect } from "vitest";
+import { type EksStandIn, startEksStandIn } from "../../src/sandbox/aws/eks.ts";
 import { type Moto, startMoto } from "../../src/sandbox/aws/moto.ts";
 import { type ControlPlane, type ControlPlaneOptions, startControlPlane } from "../../src/testing/index.ts";
+import { ServerGroup } from "../../src/testing/servers.ts";
 import { type Postgres, startPostgres } from "./postgres.ts";
 
 const usersIn = (groups: string[], ...names: string[]) =>
   Object.fromEntries(names.map((name) => [name, groups]));
 
-/** Without fair queuing, which no test uses, an API server takes a quarter less to start and to answer. */
+/** Without fair queuing, which no test uses, an API server is quicker to start and to answer. */
 export const LEAN_FLAGS = [
   "--enable-priority-and-fairness=false",
   "--runtime-config=flowcontrol.apiserver.k8s.io/v1=false",
@@ -41,7 +43,7 @@ export const SHARED_OPTIONS = {
       "second",
       "third",
     ),
-    ...usersIn([], "nobody", "stranger", "reader", "narrow", "limited"),
+    ...usersIn([], "nobody", "stranger", "reader", "narrow", "limited", "earlier"),
     "system:node:first": ["system:nodes", "system:masters"],
     observing: ["shardloop-prod-observing:reconcile"],
     applying: ["shardloop-prod-applying:reconcile"],
@@ -54,6 +56,8 @@ export const SHARED_OPTIONS = {
     // Secrets are watched straight from etcd, so that `compact` expires their versions.
     "--watch-cache-sizes=secrets#0",
     "--service-node-port-range=10000-60000",
+    // Without it the server drops a DeviceClass's extendedResourceName.
+    "--feature-gates=DRAExtendedResource=true",
   ],
 } satisfies ControlPlaneOptions;
 
@@ -74,7 +78,18 @@ function shared<T extends { reset(): Promise<void> }>(start: () => Promise<T>): 
   };
 }
 
-export const sharedPlane: () => Promise<ControlPlane> = shared(() => startControlPlane(SHARED_OPTIONS));
+let eks: Promise<EksStandIn> | undefined;
+
+/** The sign-in of EKS, which the shared plane accepts. It admits the roles of the stack that it last served. */
+export function sharedEks(): Promise<EksStandIn> {
+  eks ??= startEksStandIn(new ServerGroup().directory);
+  return eks;
+}
+
+export const sharedPlane: () => Promise<ControlPlane> = shared(async () => {
+  const apiServerFlags = [...SHARED_OPTIONS.apiServerFlags, ...(await sharedEks()).apiServerFlags];
+  return startControlPlane({ ...SHARED_OPTIONS, apiServerFlags });
+});
 
 export const sharedMoto: () => Promise<Moto> = shared(startMoto);
 

@@ -5,7 +5,6 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
-import type { Moto } from "./moto.ts";
 import { awsFailure } from "./proxy.ts";
 import { credentialsOf, type LocalStack } from "./stack.ts";
 import { nameInArn } from "./template.ts";
@@ -88,7 +87,7 @@ function review(token: string, entries: readonly AccessEntry[]): object {
 }
 
 /** The two things that EKS adds to an API server: its discovery, and sign-in by a signed token. */
-export async function startEksStandIn(moto: Moto): Promise<EksStandIn> {
+export async function startEksStandIn(directory: string): Promise<EksStandIn> {
   let entries: readonly AccessEntry[] = [];
   const webhook = createServer(async (request, response) => {
     try {
@@ -101,7 +100,7 @@ export async function startEksStandIn(moto: Moto): Promise<EksStandIn> {
   });
   await once(webhook.listen(0, "127.0.0.1"), "listening");
   const { port } = webhook.address() as AddressInfo;
-  const file = join(moto.directory, `authenticator-${port}.json`);
+  const file = join(directory, `authenticator-${port}.json`);
   const kubeconfig = {
     clusters: [{ name: "eks", cluster: { server: `http://127.0.0.1:${port}` } }],
     users: [{ name: "eks", user: {} }],
@@ -111,8 +110,8 @@ export async function startEksStandIn(moto: Moto): Promise<EksStandIn> {
   await writeFile(file, JSON.stringify(kubeconfig));
   return {
     apiServerFlags: [`--authentication-token-webhook-config-file=${file}`],
-    serve({ server, ca }, stack) {
-      entries = stack.template.all<AccessEntry>("AWS::EKS::AccessEntry");
+    serve({ server, ca }, { template, moto }) {
+      entries = template.all<AccessEntry>("AWS::EKS::AccessEntry");
       const cluster = { status: "ACTIVE", endpoint: server, certificateAuthority: { data: btoa(ca) } };
       moto.proxy.intercept(({ service, region, operation }, next) => {
         // Access entries are in the stack's region. A fleet's other clusters are moto's.

@@ -20,12 +20,16 @@ export const MOTO_REGION = "us-east-1";
 export const MOTO_ACCOUNT = "123456789012";
 
 // Python would search moto's many modules for garbage again and again while it loads them. And moto builds
-// eight JSONPath parsers for each event that matches a rule, which takes up to half a second.
+// eight JSONPath parsers for each event that matches a rule, which takes up to half a second, and lists its
+// own folder at each call.
 const SAVE_TIME = `
 import gc
 gc.set_threshold(100_000, 50, 100)
 import functools, jsonpath_ng.ext
 jsonpath_ng.ext.parse = functools.lru_cache(None)(jsonpath_ng.ext.parse)
+import moto.backends
+services = list(moto.backends.list_of_moto_modules())
+moto.backends.list_of_moto_modules = lambda: services
 `;
 
 /** moto refuses events for a bus that does not exist. AWS accepts them, and they are lost. */
@@ -51,8 +55,7 @@ export async function startMoto(
       PYTHONPATH: group.directory,
     });
     await group.waitUntil("moto", async () => (await fetch(`${direct}/moto-api/`)).ok, options.signal);
-    const proxy = new AwsProxy(direct);
-    proxy.intercept(acceptForMissingBus);
+    const proxy = new AwsProxy(direct, [acceptForMissingBus]);
     return new Moto(group, proxy, direct, await proxy.listen());
   } catch (error) {
     await group.stop();
@@ -122,11 +125,11 @@ export class Moto {
     return `${this.options.endpoint}/${MOTO_ACCOUNT}/${name}`;
   }
 
-  /** Forgets every resource, and the calls that the proxy has recorded. */
+  /** Forgets every resource, and what the proxy has recorded or been told. */
   async reset(): Promise<void> {
     const reply = await fetch(`${this.direct}/moto-api/reset`, { method: "POST" });
     if (!reply.ok) throw new Error(`moto refused to reset: ${await reply.text()}`);
-    this.proxy.calls.length = 0;
+    this.proxy.reset();
   }
 
   async stop(): Promise<void> {

@@ -62,11 +62,14 @@ export class AwsProxy {
   recording = true;
   readonly #upstream: string;
   readonly #server: Server = createServer((incoming, response) => void this.#serve(incoming, response));
+  readonly #lasting: readonly Interceptor[];
   #interceptors: readonly Interceptor[] = [];
   #turn: Promise<unknown> = Promise.resolve();
 
-  constructor(upstream: string) {
+  /** The lasting interceptors see a call last, and outlive `reset`. */
+  constructor(upstream: string, lasting: readonly Interceptor[] = []) {
     this.#upstream = upstream;
+    this.#lasting = lasting;
     // A kept connection that closes as it is reused would show up as a retried call.
     this.#server.keepAliveTimeout = 0;
   }
@@ -85,6 +88,12 @@ export class AwsProxy {
     };
   }
 
+  /** Forgets the calls and the interceptors. */
+  reset(): void {
+    this.calls.length = 0;
+    this.#interceptors = [];
+  }
+
   async close(): Promise<void> {
     this.#server.close().closeAllConnections();
     await once(this.#server, "close");
@@ -101,7 +110,7 @@ export class AwsProxy {
       body = await buffer(incoming);
       const call = callOf(incoming, body.toString());
       if (this.recording) this.calls.push(call);
-      reply = await pass(call, this.#interceptors);
+      reply = await pass(call, [...this.#interceptors, ...this.#lasting]);
     } catch (error) {
       reply = awsFailure(500, "InternalFailure", messageOf(error));
     }

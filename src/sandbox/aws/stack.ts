@@ -106,17 +106,17 @@ export async function deployLocally({
 }
 
 export class LocalStack {
+  readonly moto: Moto;
   readonly template: EmulatedTemplate;
   readonly functions: readonly LocalFunction[];
   /** By the function's name: where `serveFunctionUrl` serves it. */
   readonly urls = new Map<string, string>();
-  readonly #moto: Moto;
   readonly #mappings: readonly MappingProperties[];
   readonly #stopAnswering: () => void;
   #polling: { readonly stop: AbortController; readonly ended: Promise<unknown> } | undefined;
 
   constructor(moto: Moto, template: EmulatedTemplate, functions: readonly LocalFunction[]) {
-    this.#moto = moto;
+    this.moto = moto;
     this.template = template;
     this.functions = functions;
     this.#mappings = template.all<MappingProperties>("AWS::Lambda::EventSourceMapping");
@@ -138,11 +138,11 @@ export class LocalStack {
     const pollers = this.#mappings.map(async (mapping) => {
       const target = this.function(nameInArn(mapping.FunctionName));
       const credentials = credentialsOf(target.spec.env.AWS_ACCESS_KEY_ID ?? "");
-      const sqs = createSqsClient({ ...this.#moto.options, credentials });
+      const sqs = createSqsClient({ ...this.moto.options, credentials });
       const source = {
         sqs,
         target,
-        queueUrl: this.#moto.queueUrl(nameInArn(mapping.EventSourceArn)),
+        queueUrl: this.moto.queueUrl(nameInArn(mapping.EventSourceArn)),
         batchSize: mapping.BatchSize,
         concurrency: mapping.ScalingConfig.MaximumConcurrency,
         reportsFailures: mapping.FunctionResponseTypes?.includes("ReportBatchItemFailures") ?? false,

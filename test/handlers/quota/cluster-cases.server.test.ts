@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { enginePermissions, permissionsOf } from "../../../src/api/declarations.ts";
 import { applyMergePatch, Namespace, Pod, parseQuantity } from "../../../src/api/index.ts";
 import handler from "../../../src/handlers/quota/cluster/index.ts";
@@ -9,14 +9,10 @@ import { checkGrants } from "../../../src/ops/doctor/permissions.ts";
 import { handlerGrants } from "../../../src/ops/grants.ts";
 import { overriding } from "../../../src/testing/harness/run-scope.ts";
 import { settingsFor } from "../../../src/testing/harness/scenario.ts";
-import {
-  type ControlPlane,
-  runScenario,
-  type Scenario,
-  startControlPlane,
-} from "../../../src/testing/index.ts";
+import { type ControlPlane, runScenario, type Scenario } from "../../../src/testing/index.ts";
 import { closeAfterTest } from "../../kube/support.ts";
 import { FaultProxy, faults } from "../../support/fault-proxy.ts";
+import { sharedPlane } from "../../support/servers.ts";
 import { readCases, runHandlers } from "./cases.ts";
 
 const OWN = join(import.meta.dirname, "cluster-cases");
@@ -26,15 +22,10 @@ const ownCase = (name: string) => ownCases.find((one) => one.name === name);
 
 let plane: ControlPlane;
 beforeAll(async () => {
-  plane = await startControlPlane({
-    users: { earlier: [] },
-    // Without it the server drops a class's extendedResourceName.
-    apiServerFlags: ["--feature-gates=DRAExtendedResource=true"],
-  });
+  plane = await sharedPlane();
   for (const crd of ["clusterresourcequotas", "scaledobjects"])
     await plane.apply(new URL(`../../../examples/crds/${crd}.yaml`, import.meta.url));
 });
-afterAll(() => plane?.stop());
 
 /** A front that reports another release. 34 is the server's own answer. */
 async function frontOf(minor: number) {

@@ -10,6 +10,7 @@ import { runCli } from "../../support/cli.ts";
 import { type AdmittingStack, startAdmittingStack } from "../../support/lambda/admission.ts";
 import { refusalsOf } from "../../support/lambda/iam.ts";
 import { deployHarshly } from "../../support/lambda/index.ts";
+import { sharedEks, sharedMoto, sharedPlane } from "../../support/servers.ts";
 
 const POLICY = new URL("fixtures/approvals.ts", import.meta.url).pathname;
 let rig: AdmittingStack;
@@ -23,7 +24,8 @@ beforeAll(async () => {
     aws: { allowPublicSideEffects: true, tracing: true },
     handlers: { "cluster-quota": { enforce: true }, [POLICY]: {} },
   };
-  rig = await startAdmittingStack(config, deployHarshly, 3);
+  const [moto, eks, plane] = await Promise.all([sharedMoto(), sharedEks(), sharedPlane()]);
+  rig = await startAdmittingStack({ moto, eks, plane }, config, deployHarshly, 3);
   collector = await startCollector();
   Object.assign(rig.admission.spec.env, { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url });
   await rig.plane.apply([{ apiVersion: "v1", kind: "Namespace", metadata: { name: "shop" } }]);

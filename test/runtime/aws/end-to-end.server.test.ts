@@ -1,4 +1,4 @@
-import { readFile, writeFile } from "node:fs/promises";
+import { mkdtemp, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import {
   DisableRuleCommand,
@@ -22,17 +22,16 @@ import { checkAws } from "../../../src/runtime/aws/doctor/doctor.ts";
 import { FORWARDING } from "../../../src/runtime/aws/host/forward.ts";
 import { ACTIONS, stackNames } from "../../../src/runtime/aws/names.ts";
 import { type AwsStack, openAws } from "../../../src/runtime/aws/open.ts";
-import { type EksStandIn, startEksStandIn } from "../../../src/sandbox/aws/eks.ts";
 import type { Invocation, LocalFunction } from "../../../src/sandbox/aws/lambda.ts";
-import { MOTO_REGION, type Moto, startMoto } from "../../../src/sandbox/aws/moto.ts";
+import { MOTO_REGION, type Moto } from "../../../src/sandbox/aws/moto.ts";
 import { queueEvent } from "../../../src/sandbox/aws/poller.ts";
 import { awsFailure } from "../../../src/sandbox/aws/proxy.ts";
 import type { LocalStack } from "../../../src/sandbox/aws/stack.ts";
-import { type ControlPlane, startControlPlane } from "../../../src/testing/control-plane.ts";
+import type { ControlPlane } from "../../../src/testing/control-plane.ts";
 import { runCli } from "../../support/cli.ts";
 import { deployHarshly } from "../../support/lambda/index.ts";
 import { needsOf } from "../../support/lambda/needs.ts";
-import { LEAN_FLAGS } from "../../support/servers.ts";
+import { sharedEks, sharedMoto, sharedPlane } from "../../support/servers.ts";
 import { aRequest, on, receiveAll } from "./support.ts";
 
 const namespace = "shop";
@@ -48,7 +47,6 @@ const CONFIG = {
 };
 
 let moto: Moto;
-let eks: EksStandIn;
 let plane: ControlPlane;
 let stack: LocalStack;
 let aws: AwsStack;
@@ -115,16 +113,16 @@ function showLogsOnFailure() {
 }
 
 beforeAll(async () => {
-  moto = await startMoto();
-  eks = await startEksStandIn(moto);
-  config = join(moto.directory, "shardloop.yaml");
+  moto = await sharedMoto();
+  const directory = await mkdtemp(join(moto.directory, "end-to-end-"));
+  config = join(directory, "shardloop.yaml");
   await writeFile(config, JSON.stringify(CONFIG));
-  const packaged = packageStack({ config, outDir: join(moto.directory, "package") });
+  const packaged = packageStack({ config, outDir: join(directory, "package") });
   [plane, stack] = await Promise.all([
-    startControlPlane({ audit: true, apiServerFlags: [...LEAN_FLAGS, ...eks.apiServerFlags] }),
+    sharedPlane(),
     packaged.then(({ templatePath }) => deployHarshly({ moto, templatePath })),
   ]);
-  eks.serve(plane, stack);
+  (await sharedEks()).serve(plane, stack);
   const installation = await loadInstallation(config);
   settings = installation.settings;
   for (const crd of ["canaries", "clusterresourcequotas"]) {
@@ -141,11 +139,7 @@ beforeAll(async () => {
 
 afterAll(async () => {
   aws?.close();
-  try {
-    await stack?.stop();
-  } finally {
-    await Promise.all([plane?.stop(), eks?.close(), moto?.stop()]);
-  }
+  await stack?.stop();
 });
 
 // One deployment's story, so each test builds on those before it.

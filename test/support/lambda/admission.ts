@@ -1,15 +1,15 @@
-import { writeFile } from "node:fs/promises";
+import { mkdtemp, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { type Installation, loadInstallation } from "../../../infra/installation.ts";
 import { clusterManifests } from "../../../infra/manifests/index.ts";
 import { packageStack } from "../../../infra/package.ts";
 import { FORWARDING } from "../../../src/runtime/aws/index.ts";
 import { serveFunctionHooks } from "../../../src/sandbox/aws/admission.ts";
-import { startEksStandIn } from "../../../src/sandbox/aws/eks.ts";
+import type { EksStandIn } from "../../../src/sandbox/aws/eks.ts";
 import type { LocalFunction } from "../../../src/sandbox/aws/lambda.ts";
-import { MOTO_REGION, type Moto, startMoto } from "../../../src/sandbox/aws/moto.ts";
+import { MOTO_REGION, type Moto } from "../../../src/sandbox/aws/moto.ts";
 import type { LocalStack, LocalStackOptions } from "../../../src/sandbox/aws/stack.ts";
-import { type ControlPlane, startControlPlane } from "../../../src/testing/control-plane.ts";
+import type { ControlPlane } from "../../../src/testing/control-plane.ts";
 
 export interface AdmittingStack {
   readonly installation: Installation;
@@ -24,8 +24,9 @@ export interface AdmittingStack {
   stop(): Promise<void>;
 }
 
-/** A packaged stack whose admission function a control plane of its own calls, with the generated access entries and RBAC. */
+/** A packaged stack whose admission function the control plane calls, with the generated access entries and RBAC. */
 export async function startAdmittingStack(
+  { moto, eks, plane }: { readonly moto: Moto; readonly eks: EksStandIn; readonly plane: ControlPlane },
   config: { readonly aws?: object; readonly [key: string]: unknown },
   deploy: (options: LocalStackOptions) => Promise<LocalStack>,
   instances: number,
@@ -35,20 +36,14 @@ export async function startAdmittingStack(
     await cleanUps.pop()?.().finally(stop);
   };
   try {
-    const moto = await startMoto();
-    cleanUps.push(() => moto.stop());
-    const eks = await startEksStandIn(moto);
-    cleanUps.push(() => eks.close());
-    const path = join(moto.directory, "shardloop.yaml");
+    const directory = await mkdtemp(join(moto.directory, "admitting-"));
+    const path = join(directory, "shardloop.yaml");
     await writeFile(path, JSON.stringify({ ...config, aws: { region: MOTO_REGION, ...config.aws } }));
-    const packaging = packageStack({ config: path, outDir: join(moto.directory, "package") });
-    packaging.catch(() => {});
-    const plane = await startControlPlane({ apiServerFlags: eks.apiServerFlags });
-    cleanUps.push(() => plane.stop());
+    const { templatePath } = await packageStack({ config: path, outDir: join(directory, "package") });
     const installation = await loadInstallation(path);
     const { names, settings } = installation;
     await plane.apply(await clusterManifests(installation, { quotaCrd: true }));
-    const stack = await deploy({ moto, templatePath: (await packaging).templatePath });
+    const stack = await deploy({ moto, templatePath });
     cleanUps.push(() => stack.stop());
     eks.serve(plane, stack);
     const admission = stack.function(names.admission);

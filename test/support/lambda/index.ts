@@ -21,9 +21,21 @@ exec "$@" 9<&-`;
 export async function harshRuntime(): Promise<InstanceRuntime> {
   const client = await findRuntimeClient();
   const lambdaFlags = ["--no-experimental-require-module", "--no-experimental-detect-module"];
+  // No instance lives long enough to repay optimising.
+  const quickFlags = ["--no-opt", "--no-maglev", "--single-threaded-gc"];
   const script = [join(import.meta.dirname, "bootstrap.cjs"), client];
   return {
-    command: (node, flags) => ["/bin/sh", "-c", SHELL, "sh", node, ...flags, ...lambdaFlags, ...script],
+    command: (node, flags) => [
+      "/bin/sh",
+      "-c",
+      SHELL,
+      "sh",
+      node,
+      ...flags,
+      ...lambdaFlags,
+      ...quickFlags,
+      ...script,
+    ],
     freezes: true,
   };
 }

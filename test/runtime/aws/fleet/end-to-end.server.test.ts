@@ -13,7 +13,7 @@ import { clientConfig } from "../../../../src/runtime/aws/calls.ts";
 import { FORWARDING } from "../../../../src/runtime/aws/host/forward.ts";
 import { runReplica } from "../../../../src/runtime/aws/host/replica.ts";
 import { type AwsStack, openAws } from "../../../../src/runtime/aws/open.ts";
-import { type EksStandIn, isValidEksToken, startEksStandIn, urlIn } from "../../../../src/sandbox/aws/eks.ts";
+import { isValidEksToken, urlIn } from "../../../../src/sandbox/aws/eks.ts";
 import type { Moto } from "../../../../src/sandbox/aws/moto.ts";
 import { queueEvent } from "../../../../src/sandbox/aws/poller.ts";
 import type { LocalStack } from "../../../../src/sandbox/aws/stack.ts";
@@ -26,14 +26,13 @@ import { functionOf, packageIn } from "../../../release/stack.ts";
 import { templateFacts } from "../../../release/template.ts";
 import { FaultProxy, faults } from "../../../support/fault-proxy.ts";
 import { deployHarshly } from "../../../support/lambda/index.ts";
-import { LEAN_FLAGS, sharedMoto, sharedPlane } from "../../../support/servers.ts";
+import { LEAN_FLAGS, sharedEks, sharedMoto, sharedPlane } from "../../../support/servers.ts";
 import { createEksCluster, recordSessions, roleIn, serveEksAt } from "./support.ts";
 
 const release = releases[0]!;
 const DARK = { name: "dark", region: "ap-south-1", roleArn: roleIn("111122223333") };
 
 let moto: Moto;
-let eks: EksStandIn;
 let plane: ControlPlane;
 let us: ControlPlane;
 let dark: FaultProxy;
@@ -75,11 +74,7 @@ async function markIn(where: ControlPlane, name: string) {
 
 beforeAll(async () => {
   moto = await sharedMoto();
-  eks = await startEksStandIn(moto);
-  [plane, us] = await Promise.all([
-    startControlPlane({ apiServerFlags: [...LEAN_FLAGS, ...eks.apiServerFlags] }),
-    sharedPlane(),
-  ]);
+  [plane, us] = await Promise.all([sharedPlane(), startControlPlane({ apiServerFlags: LEAN_FLAGS })]);
   at = new Installation(plane, release, "aws", moto.env);
   const kubeconfig = readFileSync(us.kubeconfig, "utf8");
   const released = JSON.parse(readFileSync(configFile(), "utf8"));
@@ -104,7 +99,7 @@ beforeAll(async () => {
   sessions = recording.sessions;
   stopIntercepting = [recording.stop, serveEksAt(moto, dark.server, us.ca)];
   await createEksCluster(moto, DARK, { shardloop: "yes" });
-  eks.serve(plane, stack);
+  (await sharedEks()).serve(plane, stack);
   const secrets = new SecretsManagerClient(clientConfig(moto.options));
   await secrets
     .send(new CreateSecretCommand({ Name: "fleet", SecretString: kubeconfig }))
@@ -122,7 +117,7 @@ afterAll(async () => {
     await stack?.stop();
   } finally {
     for (const stop of stopIntercepting) stop();
-    await Promise.all([plane?.stop(), eks?.close(), dark?.stop()]);
+    await Promise.all([us?.stop(), dark?.stop()]);
   }
 });
 
