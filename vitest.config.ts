@@ -28,9 +28,11 @@ export default defineConfig({
     // Most tests wait on a server, so more files than cores can run at once. Each worker keeps a control plane.
     maxWorkers: Math.min(2 * availableParallelism(), 8),
     execArgv: [
-      // Most of what a test allocates is soon garbage, and a larger young generation is collected less often.
+      // A larger heap is collected less often.
       "--min-semi-space-size=32",
       "--max-semi-space-size=64",
+      "--initial-old-space-size=512",
+      "--no-memory-reducer",
       // No core is free for work in the background, and little code runs long enough to repay much optimising.
       "--single-threaded-gc",
       "--no-turbo-inlining",

@@ -5,4 +5,6 @@ export const SHORT_LIVED = [
   "--no-wasm-dynamic-tiering",
   "--single-threaded-gc",
   "--min-semi-space-size=16",
+  "--initial-old-space-size=128",
+  "--no-memory-reducer",
 ];

@@ -10,12 +10,16 @@
 // Never stop it, and leave the objects that it was born with alone. `sharedMoto` and `sharedPostgres`
 // work in the same way.
 // A file that needs other flags calls `startControlPlane` with `LEAN_FLAGS` and its own, and stops that plane itself.
+import tls from "node:tls";
 import { expect } from "vitest";
 import { type EksStandIn, startEksStandIn } from "../../src/sandbox/aws/eks.ts";
 import { type Moto, startMoto } from "../../src/sandbox/aws/moto.ts";
 import { type ControlPlane, type ControlPlaneOptions, startControlPlane } from "../../src/testing/index.ts";
 import { ServerGroup } from "../../src/testing/servers.ts";
 import { type Postgres, startPostgres } from "./postgres.ts";
+
+// Each watch opens a connection, and the curve that Node and the API server would agree on can take twice as long.
+tls.DEFAULT_ECDH_CURVE = "X25519:P-256:P-384";
 
 const usersIn = (groups: string[], ...names: string[]) =>
   Object.fromEntries(names.map((name) => [name, groups]));
