@@ -236,9 +236,12 @@ it(`reads one of ${MEMBERS} members when a pod is deleted there`, async () => {
 
   await deleteAll(plane, members[0]!, [aPod("one")]);
   const quota = "/apis/quota.openshift.io/v1/clusterresourcequotas/big";
+  const reads = [`get ${quota}`, `get /api/v1/namespaces/${members[0]}`];
+  const once = [...reads, `patch ${quota}/status`];
+  // The API server marks a pod and then removes it. Where the two changes come apart, the second finds nothing to write.
   await expect
     .poll(async () => (await calls()).slice(before), { interval: 500 })
-    .toEqual([`get ${quota}`, `get /api/v1/namespaces/${members[0]}`, `patch ${quota}/status`]);
+    .toBeOneOf([once, [...once, ...reads]]);
   expect(await total()).toMatchObject({ pods: `${MEMBERS - 1}` });
 });
 
