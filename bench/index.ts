@@ -84,8 +84,8 @@ const benchmarks: Record<string, () => Promise<string>> = {
   forwarder: async () => `Pod events a second through the forwarder: ${Math.round(await forwarderRate())}`,
   async place() {
     const { megabytes, seconds, peakMiB } = placeAmongCrds();
-    const verdict = seconds <= 3 && peakMiB <= 256 ? "met" : "MISSED";
-    return `place with ${megabytes.toFixed(1)} MB of CRDs: ${seconds.toFixed(2)} s, ${peakMiB.toFixed(0)} MiB (at most 3 s and 256 MiB: ${verdict})`;
+    const result = seconds <= 3 && peakMiB <= 256 ? "met" : "MISSED";
+    return `place with ${megabytes.toFixed(1)} MB of CRDs: ${seconds.toFixed(2)} s, ${peakMiB.toFixed(0)} MiB (at most 3 s and 256 MiB: ${result})`;
   },
   dev: reloadTime,
   policy: policyLatency,

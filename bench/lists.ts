@@ -22,7 +22,7 @@ import { BIN, follow, projectWith, startShardloop, withPlane } from "./support.t
 
 const USER = "shardloop";
 
-interface Meter {
+interface Relay {
   server: string;
   kubeconfig: string;
   /** The megabytes that the API server sent during `work`, and the full lists of this resource. */
@@ -31,7 +31,7 @@ interface Meter {
 
 /** A control plane behind a relay that counts bytes. */
 function metered(
-  measure: (plane: ControlPlane, meter: Meter) => Promise<string>,
+  measure: (plane: ControlPlane, relay: Relay) => Promise<string>,
   etcdFlags?: string[],
 ): Promise<string> {
   return withPlane({ etcdFlags, audit: true, users: { [USER]: ["system:masters"] } }, async (plane) => {
@@ -77,7 +77,7 @@ function aNode(name: string) {
   return { apiVersion: "v1", kind: "Node", metadata: { name }, status: { images } };
 }
 
-async function nodes(plane: ControlPlane, { kubeconfig, during }: Meter): Promise<string> {
+async function nodes(plane: ControlPlane, { kubeconfig, during }: Relay): Promise<string> {
   const namespace = await plane.createNamespace();
   await inParallel(numbered("node", 200), (name) => plane.cluster.create(Node, aNode(name)));
   await inParallel(numbered("app", 400), (name) =>
@@ -98,7 +98,7 @@ async function nodes(plane: ControlPlane, { kubeconfig, during }: Meter): Promis
   );
 }
 
-async function scaledObjects(plane: ControlPlane, { kubeconfig, during }: Meter): Promise<string> {
+async function scaledObjects(plane: ControlPlane, { kubeconfig, during }: Relay): Promise<string> {
   for (const crd of [CANARY_CRD, new URL("scaledobjects.yaml", CANARY_CRD)]) await plane.apply(crd);
   const namespace = await plane.createNamespace();
   const [apps, { manifest }] = [canariesIn(plane, namespace), actorsIn(plane.cluster, namespace)];
@@ -126,7 +126,7 @@ function processorMsOf(pid: number): number {
   return (user! + system!) * 10;
 }
 
-async function compression(plane: ControlPlane, { server, during }: Meter): Promise<string> {
+async function compression(plane: ControlPlane, { server, during }: Relay): Promise<string> {
   const token = plane.tokenFor(USER);
   const rows = [];
   for (const compress of [false, true, false, true]) {
@@ -147,11 +147,11 @@ async function compression(plane: ControlPlane, { server, during }: Meter): Prom
   return `A list of 1,000 pods, in processor time: ${rows.join("; ")}`;
 }
 
-async function pods(plane: ControlPlane, meter: Meter): Promise<string> {
+async function pods(plane: ControlPlane, relay: Relay): Promise<string> {
   const namespace = await plane.createNamespace();
   const names = numbered("pod", 1000);
   await inParallel(names, (name) => plane.cluster.create(Pod, realisticPod(namespace, name)));
-  const compressed = await compression(plane, meter);
+  const compressed = await compression(plane, relay);
 
   await plane.cluster.create(ResourceQuota, quotaIn(namespace));
   await plane.apply(new URL("clusterresourcequotas.yaml", CANARY_CRD));
@@ -162,10 +162,10 @@ async function pods(plane: ControlPlane, meter: Meter): Promise<string> {
     spec: { selector: {}, quota: quotaIn(namespace).spec },
   });
   const handlers = { "resource-quota": {}, "cluster-quota": {} };
-  const shardloop = startShardloop(projectWith(plane, { handlers }), meter.kubeconfig);
+  const shardloop = startShardloop(projectWith(plane, { handlers }), relay.kubeconfig);
   await shardloop.ready;
   await delay(8000);
-  const { megabytes } = await meter.during("pods", async () => {
+  const { megabytes } = await relay.during("pods", async () => {
     const patch = { metadata: { labels: { edited: "yes" } } };
     await inParallel(names, (name) => plane.cluster.patch(Pod, { namespace, name }, patch));
     await delay(3000);

@@ -204,7 +204,7 @@ describe("run", () => {
 });
 
 describe("doctor", () => {
-  const verdicts = (checks: any[]) => Object.fromEntries(checks.map(({ name, status }) => [name, status]));
+  const statuses = (checks: any[]) => Object.fromEntries(checks.map(({ name, status }) => [name, status]));
 
   it("passes with just the generated RBAC, and then names what apply mode, a CRD and a shard lack", async () => {
     const project = await aProject(plane, { mode: "observe" });
@@ -256,7 +256,7 @@ describe("doctor", () => {
   it("stops at a connection that fails", async () => {
     const project = await aProject(plane);
     const { code, stdout } = await project.cli(["doctor", "-o", "json"], { kubeconfig: unreachable() });
-    expect({ code, ...verdicts(JSON.parse(stdout).checks) }).toEqual({
+    expect({ code, ...statuses(JSON.parse(stdout).checks) }).toEqual({
       code: 1,
       config: "ok",
       connection: "failed",

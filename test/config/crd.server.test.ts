@@ -218,7 +218,7 @@ describe("a field", () => {
   const { warnings } = crdsOf([Table])[0]!;
 
   it.each(Object.entries(ROWS))("of %s", async (name, row) => {
-    const verdicts = (values: unknown[] = []) =>
+    const answers = (values: unknown[] = []) =>
       Promise.all(
         values.map(async (value) => ({
           zod: row.schema.safeParse(value).success,
@@ -231,12 +231,12 @@ describe("a field", () => {
         })),
       );
     const { takes, refuses = [], onlyServerRefuses = [], unchecked = [], warning } = row;
-    expect(await verdicts(takes)).toEqual(takes.map((stored) => ({ zod: true, stored })));
-    expect(await verdicts(refuses)).toEqual(refuses.map(() => ({ zod: false, stored: "refused" })));
-    expect(await verdicts(onlyServerRefuses)).toEqual(
+    expect(await answers(takes)).toEqual(takes.map((stored) => ({ zod: true, stored })));
+    expect(await answers(refuses)).toEqual(refuses.map(() => ({ zod: false, stored: "refused" })));
+    expect(await answers(onlyServerRefuses)).toEqual(
       onlyServerRefuses.map(() => ({ zod: true, stored: "refused" })),
     );
-    expect(await verdicts(unchecked)).toEqual(unchecked.map((stored) => ({ zod: false, stored })));
+    expect(await answers(unchecked)).toEqual(unchecked.map((stored) => ({ zod: false, stored })));
     expect(warnings.filter((text) => new RegExp(`^Thing spec.${name}\\b`).test(text))).toEqual(
       warning ? [expect.stringMatching(warning)] : [],
     );

@@ -11,12 +11,12 @@ const RELEASE_MS = 10_000;
 const LOOK_EVERY_MS = 25;
 
 /** After each write of ours, the usage still covers whatever it must, as far as it did before. */
-export function expectChargesKept({ scene: { world, server }, books, tenants }: Stage): void {
+export function expectChargesKept({ scene: { world, server }, storedQuota, tenants }: Stage): void {
   server.on("landed", ({ kind }, before, after) => {
-    if (kind !== books.kind) return;
-    for (const namespace of books.namespaces) {
-      const [was, is] = [books.usedIn(namespace, before), books.usedIn(namespace, after)];
-      const since = books.rulesSince.get(namespace)!;
+    if (kind !== storedQuota.kind) return;
+    for (const namespace of storedQuota.namespaces) {
+      const [was, is] = [storedQuota.usedIn(namespace, before), storedQuota.usedIn(namespace, after)];
+      const since = storedQuota.rulesSince.get(namespace)!;
       const admissions = [
         ...tenants
           .stored(namespace)
@@ -26,7 +26,7 @@ export function expectChargesKept({ scene: { world, server }, books, tenants }: 
       for (const [name, used] of Object.entries(is ?? {})) {
         const isOwed = ({ at, charged, fate, storedAt = Infinity }: Admission) =>
           storedAt < since || (fate === "prompt" && at > since && charged.includes(name));
-        const owed = books.sum(
+        const owed = storedQuota.sum(
           admissions.filter(isOwed).map(({ object }) => object),
           name,
         );
@@ -40,7 +40,7 @@ export function expectChargesKept({ scene: { world, server }, books, tenants }: 
   });
 }
 
-export function expectFailedCreatesReleased({ scene: { world }, books, tenants }: Stage): void {
+export function expectFailedCreatesReleased({ scene: { world }, storedQuota, tenants }: Stage): void {
   tenants.onFailed = ({ object: { metadata }, at, charged: [name] }) => {
     const look = () => {
       const mayBeCharged = [...tenants.admissions.values()].filter(
@@ -49,7 +49,7 @@ export function expectFailedCreatesReleased({ scene: { world }, books, tenants }
           (tenants.inFlight.has(other) || (other.fate === "failed" && other.at > at)),
       );
       const objects = [...tenants.stored(metadata.namespace), ...mayBeCharged.map(({ object }) => object)];
-      if (books.usedIn(metadata.namespace)![name!]! <= books.sum(objects, name!)) return;
+      if (storedQuota.usedIn(metadata.namespace)![name!]! <= storedQuota.sum(objects, name!)) return;
       if (world.now < at + RELEASE_MS) world.after(LOOK_EVERY_MS, look);
       else world.violate(RELEASES_FAILED, `${metadata.name} is still charged`);
     };
@@ -68,15 +68,15 @@ export function expectFewLists({ scene: { world }, reads }: Stage, fromMs: numbe
   });
 }
 
-export function whatIsWrong({ books, tenants }: Stage): string | undefined {
-  for (const namespace of books.namespaces) {
-    const used = books.usedIn(namespace);
-    if (!books.isMember(namespace)) {
+export function whatIsWrong({ storedQuota, tenants }: Stage): string | undefined {
+  for (const namespace of storedQuota.namespaces) {
+    const used = storedQuota.usedIn(namespace);
+    if (!storedQuota.isMember(namespace)) {
       if (used !== undefined) return `${namespace} has left`;
       continue;
     }
-    for (const name of Object.keys(books.spec.hard)) {
-      const count = books.sum(tenants.stored(namespace), name);
+    for (const name of Object.keys(storedQuota.spec.hard)) {
+      const count = storedQuota.sum(tenants.stored(namespace), name);
       if (used?.[name] !== count) return `${name} in ${namespace} is ${used?.[name]}, not ${count}`;
     }
   }

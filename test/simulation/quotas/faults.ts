@@ -1,8 +1,8 @@
 import { ApiError } from "../../../src/kube/errors.ts";
 import { processFaults } from "../faults/processes.ts";
 import type { Scene } from "../scene.ts";
-import type { Books } from "./books.ts";
 import type { Reads } from "./reads.ts";
+import type { StoredQuota } from "./stored-quota.ts";
 import type { Tenants } from "./tenants.ts";
 
 /** How long tenants work and faults strike. */
@@ -12,7 +12,7 @@ const RESTORE_MS = 60_000;
 
 export interface Stage {
   readonly scene: Scene;
-  readonly books: Books;
+  readonly storedQuota: StoredQuota;
   readonly tenants: Tenants;
   readonly reads: Reads;
   /** Runs it while tenants are at work, and counts it. */
@@ -27,15 +27,18 @@ export interface QuotaFault {
   inject(stage: Stage): void;
 }
 
-function laggingWatch(name: string, kindOf: (books: Books) => string): QuotaFault {
+function laggingWatch(name: string, kindOf: (storedQuota: StoredQuota) => string): QuotaFault {
   return {
     name,
     share: 0.3,
     delays: true,
-    inject({ scene: { world }, books, reads, whileBusy }) {
+    inject({ scene: { world }, storedQuota, reads, whileBusy }) {
       for (let stalls = 0; stalls < 4; stalls++)
         whileBusy(name, () =>
-          reads[world.pick(["stall", "lag"] as const)](kindOf(books), world.pick([300, 1500, 4000, 9000])),
+          reads[world.pick(["stall", "lag"] as const)](
+            kindOf(storedQuota),
+            world.pick([300, 1500, 4000, 9000]),
+          ),
         );
     },
   };
@@ -77,10 +80,10 @@ export const quotaFaults: QuotaFault[] = [
     name: "relist",
     share: 0.3,
     delays: true,
-    inject({ scene: { world, server }, books, reads, whileBusy }) {
+    inject({ scene: { world, server }, storedQuota, reads, whileBusy }) {
       for (let times = 0; times < 3; times++)
         whileBusy("relist", () => {
-          reads.stall(world.pick(["Pod", books.kind, books.kind]), 800);
+          reads.stall(world.pick(["Pod", storedQuota.kind, storedQuota.kind]), 800);
           world.after(790, () => server.compact());
         });
     },
@@ -89,7 +92,7 @@ export const quotaFaults: QuotaFault[] = [
     name: "restore",
     share: 0.1,
     delays: true,
-    inject({ scene: { world, server, config }, books, tenants, whileBusy }) {
+    inject({ scene: { world, server, config }, storedQuota, tenants, whileBusy }) {
       config.watchTimeoutMs = 40_000;
       server.interferers.push(() =>
         tenants.isApiDown ? { error: new ApiError(503, "restoring") } : undefined,
@@ -101,7 +104,7 @@ export const quotaFaults: QuotaFault[] = [
           tenants.isApiDown = true;
           tenants.inFlight.clear();
           goBack();
-          books.changeRules();
+          storedQuota.changeRules();
           world.after(RESTORE_MS, () => (tenants.isApiDown = false));
         });
       });
@@ -111,12 +114,12 @@ export const quotaFaults: QuotaFault[] = [
     name: "edited quota",
     share: 0.25,
     delays: true,
-    inject({ scene: { world }, books, reads, whileBusy }) {
+    inject({ scene: { world }, storedQuota, reads, whileBusy }) {
       const specs = [SPEC, { hard: { pods: "1000" } }, scopedTo("high"), scopedTo("low")];
       for (let edits = 0; edits < 4; edits++)
         whileBusy("edited quota", () => {
-          if (world.random() < 0.5) reads.lag(world.pick(["Pod", books.kind]), 4000);
-          books.setSpec(world.pick(specs));
+          if (world.random() < 0.5) reads.lag(world.pick(["Pod", storedQuota.kind]), 4000);
+          storedQuota.setSpec(world.pick(specs));
         });
     },
   },
@@ -124,11 +127,11 @@ export const quotaFaults: QuotaFault[] = [
     name: "recreated quota",
     share: 0.2,
     delays: true,
-    inject({ scene: { server }, books, whileBusy }) {
+    inject({ scene: { server }, storedQuota, whileBusy }) {
       for (let times = 0; times < 3; times++)
         whileBusy("recreated quota", () => {
-          server.remove(books.quota);
-          books.setSpec(SPEC);
+          server.remove(storedQuota.quota);
+          storedQuota.setSpec(SPEC);
         });
     },
   },
@@ -136,12 +139,12 @@ export const quotaFaults: QuotaFault[] = [
     name: "changing members",
     share: 0.3,
     delays: true,
-    inject({ scene: { world }, books, reads, whileBusy }) {
-      for (let times = 0; times < 3 && books.namespaces.includes("b"); times++)
+    inject({ scene: { world }, storedQuota, reads, whileBusy }) {
+      for (let times = 0; times < 3 && storedQuota.namespaces.includes("b"); times++)
         whileBusy("changed member", () => {
           if (world.random() < 0.5) reads.lag("Pod", 3000);
-          books.setMember("b", false);
-          world.after(world.between(0, 3000), () => books.setMember("b", world.random() < 0.8));
+          storedQuota.setMember("b", false);
+          world.after(world.between(0, 3000), () => storedQuota.setMember("b", world.random() < 0.8));
         });
     },
   },
@@ -153,14 +156,17 @@ export const quotaFaults: QuotaFault[] = [
     // It writes what its cache holds after each deletion, whatever is in flight.
     name: "upstream",
     share: 0.3,
-    inject({ scene: { world, server }, books, tenants }) {
+    inject({ scene: { world, server }, storedQuota, tenants }) {
       server.on("changed", ({ type, object: { metadata } }) => {
         if (type !== "DELETED" || metadata.name === "q") return;
         world.after(world.between(1, 40), () => {
-          const names = Object.keys(books.usedIn(metadata.namespace) ?? {});
+          const names = Object.keys(storedQuota.usedIn(metadata.namespace) ?? {});
           if (names.length === 0 || tenants.isApiDown) return;
-          const counted = names.map((name) => [name, books.sum(tenants.stored(metadata.namespace), name)]);
-          books.setUsed("kube-controller-manager", metadata.namespace, Object.fromEntries(counted));
+          const counted = names.map((name) => [
+            name,
+            storedQuota.sum(tenants.stored(metadata.namespace), name),
+          ]);
+          storedQuota.setUsed("kube-controller-manager", metadata.namespace, Object.fromEntries(counted));
         });
       });
     },

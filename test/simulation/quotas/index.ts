@@ -3,7 +3,6 @@ import resourceQuota from "../../../src/handlers/quota/resource/index.ts";
 import { GeneratedHandler } from "../handlers.ts";
 import { Installation } from "../installation.ts";
 import type { Scene } from "../scene.ts";
-import { Books } from "./books.ts";
 import {
   ENDS_RIGHT,
   expectChargesKept,
@@ -13,6 +12,7 @@ import {
 } from "./checks.ts";
 import { BUSY_MS, quotaFaults, SPEC, type Stage } from "./faults.ts";
 import { Reads } from "./reads.ts";
+import { StoredQuota } from "./stored-quota.ts";
 import { Tenants } from "./tenants.ts";
 
 /** `--with` takes one of these first. Alone, it leaves the faults to the seed. */
@@ -29,12 +29,13 @@ const BURSTS = [
 /** Less than resync's period, so that only a seed that drops messages can rely on it. */
 const PATIENCE_MS = 270_000;
 
-function planTenants({ scene: { world }, books, tenants }: Stage): void {
-  for (const namespace of books.namespaces) for (let made = 0; made < 6; made++) tenants.create(namespace);
-  world.after(1100, () => books.setSpec(SPEC));
+function planTenants({ scene: { world }, storedQuota, tenants }: Stage): void {
+  for (const namespace of storedQuota.namespaces)
+    for (let made = 0; made < 6; made++) tenants.create(namespace);
+  world.after(1100, () => storedQuota.setSpec(SPEC));
   for (const { from, lastsMs } of BURSTS) {
     for (let at = from; at < from + lastsMs; at += world.between(100, 400)) {
-      const namespace = world.pick(books.namespaces);
+      const namespace = world.pick(storedQuota.namespaces);
       world.after(at, () => tenants.create(namespace));
       world.after(at + world.between(-60, 60), () => tenants.end(namespace));
     }
@@ -47,11 +48,11 @@ export async function runQuotas(scene: Scene, [run, ...wanted]: readonly string[
   const unknown = wanted.find((name) => !quotaFaults.some((fault) => fault.name === name));
   if (unknown) throw new Error(`There is no fault of quotas named "${unknown}".`);
   const isCluster = run === "quotas" ? world.random() < 0.4 : run === "cluster quota";
-  const books = new Books(scene, isCluster);
+  const storedQuota = new StoredQuota(scene, isCluster);
   const stage: Stage = {
     scene,
-    books,
-    tenants: new Tenants(scene, books),
+    storedQuota,
+    tenants: new Tenants(scene, storedQuota),
     reads: new Reads(scene),
     whileBusy(fault, strike) {
       const { from, lastsMs } = world.pick(BURSTS);
@@ -68,7 +69,7 @@ export async function runQuotas(scene: Scene, [run, ...wanted]: readonly string[
       ? wanted.includes(name)
       : !(isCalm && delays) && world.diceFor(`the run has ${name}`).random() < share,
   );
-  world.trace(() => `${books.kind}, with ${chosen.map(({ name }) => name).join(", ")}`);
+  world.trace(() => `${storedQuota.kind}, with ${chosen.map(({ name }) => name).join(", ")}`);
   for (const fault of chosen) fault.inject(stage);
   planTenants(stage);
   expectChargesKept(stage);

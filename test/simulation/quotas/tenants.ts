@@ -1,7 +1,7 @@
 import { timestampOf } from "../../../src/kube/objects.ts";
 import { withMetadata } from "../kinds.ts";
 import type { Scene } from "../scene.ts";
-import type { Books } from "./books.ts";
+import type { StoredQuota } from "./stored-quota.ts";
 
 /** What happened to a create. */
 export interface Admission {
@@ -25,12 +25,12 @@ export class Tenants {
   isApiDown = false;
   onFailed = (_admission: Admission): void => {};
   readonly #scene: Scene;
-  readonly #books: Books;
+  readonly #storedQuota: StoredQuota;
   #made = 0;
 
-  constructor(scene: Scene, books: Books) {
+  constructor(scene: Scene, storedQuota: StoredQuota) {
     this.#scene = scene;
-    this.#books = books;
+    this.#storedQuota = storedQuota;
   }
 
   stored(namespace: string): any[] {
@@ -83,13 +83,13 @@ export class Tenants {
 
   #admit(object: any): void {
     const { world, server } = this.#scene;
-    const books = this.#books;
+    const storedQuota = this.#storedQuota;
     if (this.isApiDown) return;
     const { namespace, name } = object.metadata;
-    const used = books.usedIn(namespace) ?? {};
-    const charge = Object.entries(books.chargeOf(object)).filter(([resource]) => resource in used);
+    const used = storedQuota.usedIn(namespace) ?? {};
+    const charge = Object.entries(storedQuota.chargeOf(object)).filter(([resource]) => resource in used);
     for (const [resource, amount] of charge) used[resource]! += amount;
-    if (charge.length > 0) books.setUsed("kube-apiserver", namespace, used);
+    if (charge.length > 0) storedQuota.setUsed("kube-apiserver", namespace, used);
 
     const fails = world.strikes("failed create", this.chances.failed);
     const fate = fails ? "failed" : world.strikes("slow create", this.chances.slow) ? "slow" : "prompt";

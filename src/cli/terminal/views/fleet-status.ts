@@ -32,7 +32,7 @@ function stateText({ state, problems }: ClusterStatus): Text {
   return (problems.length > 0 ? yellow : style)(word);
 }
 
-function remarks({ state, error, problems }: ClusterStatus): string[] {
+function problemsOf({ state, error, problems }: ClusterStatus): string[] {
   const why = error ?? STATES[state].meaning;
   return why === undefined ? [...problems] : [why];
 }
@@ -72,7 +72,7 @@ function clusterRow(cluster: ClusterStatus, now: number): Text[] {
     since === undefined ? "" : relativeTime(since, now),
     state === "removed" ? "-" : mode,
     ...counts,
-    remarks(cluster).join("; "),
+    problemsOf(cluster).join("; "),
   ];
 }
 
@@ -146,7 +146,7 @@ export function memberStatusLines({ fleet, budget, clusters, at }: FleetStatus):
     const state = [
       stateText(cluster),
       since === undefined ? "" : `, since ${relativeTime(since, at)}`,
-      remarks(cluster).map((one) => `; ${one}`),
+      problemsOf(cluster).map((one) => `; ${one}`),
     ];
     const rows = [
       [bold("State"), state],

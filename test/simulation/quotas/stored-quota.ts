@@ -12,7 +12,7 @@ function numbers(list: object = {}): Amounts {
 }
 
 /** The run's one quota, of either kind, as the API server keeps it. All its amounts are small integers. */
-export class Books {
+export class StoredQuota {
   readonly kind: "ResourceQuota" | "ClusterResourceQuota";
   readonly namespaces: readonly string[];
   /** By namespace: when what admission charges there last changed. */
