@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { jsonBytes } from "../src/base/json.ts";
 import { isNewer } from "../src/base/versions.ts";
 
 /** Of all the evidence in one request. What does not fit is left out, and is read live. */
@@ -33,14 +34,10 @@ function isBehind(versions: Versions, other: Versions): boolean {
   return Object.entries(other).some(([watch, version]) => isNewer(version, versions[watch] ?? version));
 }
 
-export function bytesOf(figure: Figure): number {
-  return Buffer.byteLength(JSON.stringify(figure));
-}
-
 export function boundedEvidence(figures: readonly Figure[]): Figure[] | undefined {
   let bytes = 0;
   const kept = figures.filter((figure) => {
-    bytes += bytesOf(figure);
+    bytes += jsonBytes(figure);
     return bytes <= MAX_EVIDENCE_BYTES;
   });
   return kept.length > 0 ? kept : undefined;

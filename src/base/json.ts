@@ -104,3 +104,8 @@ export function copyParsed<T extends object>(parsed: T): T {
   if (own !== undefined) largeIntegers.set(copy, own);
   return copy as T;
 }
+
+/** The size of a value as it is stored or sent. */
+export function jsonBytes(value: unknown): number {
+  return Buffer.byteLength(JSON.stringify(value) ?? "");
+}

@@ -12,6 +12,7 @@ export async function withDeadline<T>(
   clock: Clock,
   at: number,
   work: (deadline: Deadline) => Promise<T>,
+  late = (timeoutMs: number): Error => new DeadlineError(timeoutMs),
 ): Promise<T> {
   const timeoutMs = at - clock.now();
   const startedAt = clock.monotonic();
@@ -20,7 +21,7 @@ export async function withDeadline<T>(
   let cancel = (): void => {};
   const expiry = new Promise<never>((_, reject) => {
     cancel = clock.after(timeoutMs, () => {
-      const error = new DeadlineError(timeoutMs);
+      const error = late(timeoutMs);
       reject(error);
       controller.abort(error);
     });
@@ -28,7 +29,7 @@ export async function withDeadline<T>(
   const check = (): void => {
     // Either clock may know better: one can step back, and the other stands still while a machine sleeps.
     if (signal.aborted || clock.now() >= at || clock.monotonic() - startedAt >= timeoutMs)
-      throw new DeadlineError(timeoutMs);
+      throw late(timeoutMs);
   };
   try {
     return await Promise.race([expiry, work({ signal, check })]);

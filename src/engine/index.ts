@@ -14,6 +14,7 @@ export { type Webhook, type WebhookEntry, webhookEntries } from "./admission/web
 export { MAX_REVIEW_BYTES } from "./admission/wire.ts";
 export type { Bus, Delivery, DeliveryOutcome, QueueDepth, Queues } from "./bus.ts";
 export type { ClusterCalls } from "./calls.ts";
+export { withDeadline } from "./deadline.ts";
 export type { CheckedAction, CheckedWrite } from "./decide/actions.ts";
 export { APPLIED_ANNOTATION } from "./decide/children.ts";
 export { type Address, type Engine, newRequest } from "./engine.ts";
@@ -38,6 +39,7 @@ export { listedTwice, readPins } from "./fleet/pins.ts";
 export { fleetStoreOf } from "./fleet/store-view.ts";
 export { keepCatchingUp, superviseFleet } from "./fleet/supervise.ts";
 export { Forwarder, type ForwarderOptions } from "./forwarder/forwarder.ts";
+export { lateStore } from "./late-store.ts";
 export { type LogFields, type Logger, silentLogger } from "./logger.ts";
 export type {
   FailedList,

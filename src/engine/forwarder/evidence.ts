@@ -1,15 +1,10 @@
-import {
-  boundedEvidence,
-  bytesOf,
-  type Figure,
-  MAX_EVIDENCE_BYTES,
-  type Versions,
-} from "../../../events/evidence.ts";
+import { boundedEvidence, type Figure, MAX_EVIDENCE_BYTES, type Versions } from "../../../events/evidence.ts";
 import { boundedParts, describeObject, objectId, type ReconcileRequest } from "../../../events/request.ts";
 import type { Evidence, Folded, Seen } from "../../api/evidence.ts";
 import type { Kind } from "../../api/kind.ts";
 import type { Watch } from "../../api/watches.ts";
 import { messageOf } from "../../base/errors.ts";
+import { jsonBytes } from "../../base/json.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { type Engine, newRequest } from "../engine.ts";
 import { refTo } from "../routing.ts";
@@ -106,7 +101,7 @@ export class EvidenceKeeper {
   /** Many parts that only overflow together are no mistake. */
   #warnIfTooLarge(entry: OwnObject, figures: readonly Figure[]): void {
     const { engine, handler } = this.#sources;
-    const bytes = Math.max(...figures.map(bytesOf));
+    const bytes = Math.max(...figures.map(jsonBytes));
     if (bytes > MAX_EVIDENCE_BYTES)
       warnOnce(engine.log, handler, TOO_LARGE, { object: describeObject(entry), bytes });
   }

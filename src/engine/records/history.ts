@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { type ObjectRef, objectId } from "../../../events/request.ts";
+import { jsonBytes } from "../../base/json.ts";
 import type { Store } from "../store.ts";
 import { type RecordKey, readRecord, type Storage, updateRecord } from "./record.ts";
 import { droppedIfDamaged, storedObject } from "./schemas.ts";
@@ -38,8 +39,7 @@ export async function appendHistory(
 ): Promise<void> {
   await updateRecord(storage, historyKey(handler, object), (history) => {
     const decisions = [summary, ...(history?.decisions ?? [])].slice(0, HISTORY_LENGTH);
-    while (decisions.length > 1 && Buffer.byteLength(JSON.stringify(decisions)) > HISTORY_BYTES)
-      decisions.pop();
+    while (decisions.length > 1 && jsonBytes(decisions) > HISTORY_BYTES) decisions.pop();
     return { write: { ...history, decisions }, result: undefined };
   });
 }

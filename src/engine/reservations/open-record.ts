@@ -1,9 +1,10 @@
 import type * as z from "zod";
 import { unlessAborted } from "../../base/abort.ts";
+import { jsonBytes } from "../../base/json.ts";
 import { LONGEST_WRITE_MS } from "../../kube/limits.ts";
 import { type Change, type RecordKey, readRecord, type Storage, updateRecord } from "../records/record.ts";
 import type { Store } from "../store.ts";
-import { bytesOf, EMPTY, type ReservationRecord, type StoredReservation } from "./record.ts";
+import { EMPTY, type ReservationRecord, type StoredReservation } from "./record.ts";
 
 /** How far the clocks of two machines may differ. It counts only for a process that has not timed the wait itself. */
 const MAX_SKEW_MS = 10 * 60_000;
@@ -77,7 +78,7 @@ export class OpenRecord {
 
   bytesOf(reservation: StoredReservation): number {
     const known = this.#knownOf(reservation.id);
-    known.bytes ??= bytesOf(reservation) + 1;
+    known.bytes ??= jsonBytes(reservation) + 1;
     return known.bytes;
   }
 

@@ -34,7 +34,3 @@ export const EMPTY: ReservationRecord = { reservations: [] };
 export function reservationsKey(handler: string, name: string): RecordKey<ReservationRecord> {
   return { partition: `reservations/${handler}`, id: name, schema: recordSchema, keepMs: KEEP_MS };
 }
-
-export function bytesOf(value: unknown): number {
-  return Buffer.byteLength(JSON.stringify(value) ?? "");
-}

@@ -12,11 +12,11 @@ import type {
 } from "../../api/reservations.ts";
 import type { Clock } from "../../base/clock.ts";
 import { ShardloopError } from "../../base/errors.ts";
+import { jsonBytes } from "../../base/json.ts";
 import type { Change } from "../records/record.ts";
 import type { Store } from "../store.ts";
 import { OpenRecord } from "./open-record.ts";
 import {
-  bytesOf,
   MAX_COUNT_BYTES,
   MAX_RESERVATIONS,
   MAX_RESERVED_BYTES,
@@ -117,7 +117,7 @@ class HandlerReservations<Count, Value> implements Reservations<Count, Value> {
     ends: (reservation: StoredReservation) => boolean,
   ): Promise<void> {
     const { clock, dryRun } = this.#caller;
-    if (bytesOf(value) > MAX_COUNT_BYTES) {
+    if (jsonBytes(value) > MAX_COUNT_BYTES) {
       throw new TerminalError(
         `The count of ${this.#name} is larger than ${MAX_COUNT_BYTES / 1000} kB, so it was not saved. Divide what it counts.`,
       );

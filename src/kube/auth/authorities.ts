@@ -12,7 +12,7 @@ const SYSTEM_BUNDLES = [
 ];
 
 /** One by one, since Node stops reading a bundle at the first damaged certificate, and kubectl skips it. */
-export function certificatesIn(pem: string): string[] {
+export function pemBlocksIn(pem: string): string[] {
   return [...new Set(pem.match(/-----BEGIN ((?:TRUSTED |X509 )?CERTIFICATE)-----[^-]*-----END \1-----/g))];
 }
 
@@ -43,7 +43,7 @@ export function systemAuthorities(env: NodeJS.ProcessEnv): string {
 
 /** kubectl checks an https proxy as it checks the API server. The machine's authorities are trusted for it too. */
 export function proxyTlsFor({ tls: { ca = "", insecure } = {} }: Connection): ConnectionOptions {
-  const trusted = certificatesIn(`${ca}\n${systemAuthorities(process.env)}`);
+  const trusted = pemBlocksIn(`${ca}\n${systemAuthorities(process.env)}`);
   const secureContext = tls.createSecureContext({ ca: trusted, allowPartialTrustChain: true });
   return { secureContext, rejectUnauthorized: !insecure };
 }

@@ -2,7 +2,7 @@ import { createSecureContext, type SecureContext } from "node:tls";
 import { unlessAborted } from "../../base/abort.ts";
 import { messageOf, ShardloopError } from "../../base/errors.ts";
 import type { Connection, Credentials } from "../connection.ts";
-import { certificatesIn } from "./authorities.ts";
+import { pemBlocksIn } from "./authorities.ts";
 
 /** Credentials in the form that a request needs. */
 export interface Identity {
@@ -80,7 +80,7 @@ export class CredentialCache {
     const ca = this.#connection.tls?.ca;
     try {
       // Like kubectl, trust each authority by itself, even one that is no root.
-      return createSecureContext({ ca: ca && certificatesIn(ca), allowPartialTrustChain: true, cert, key });
+      return createSecureContext({ ca: ca && pemBlocksIn(ca), allowPartialTrustChain: true, cert, key });
     } catch (error) {
       throw new ShardloopError(
         "KUBE_CREDENTIALS",

@@ -1,11 +1,11 @@
 // Doing one thing for every cluster, so that none that fails or hangs holds up the others.
 
 import pMap from "p-map";
-import { onAbort, unlessAborted } from "../../base/abort.ts";
+import { onAbort } from "../../base/abort.ts";
 import { systemClock } from "../../base/clock.ts";
 import { messageOf, ShardloopError } from "../../base/errors.ts";
 import { withClusterNamed } from "../../base/suggested-commands.ts";
-import { clusterUid, listedTwice, type Store } from "../../engine/index.ts";
+import { clusterUid, listedTwice, type Store, withDeadline } from "../../engine/index.ts";
 import type { KubeconfigCluster } from "../../kube/auth/kubeconfig.ts";
 import type { FleetMember } from "./members.ts";
 
@@ -37,15 +37,13 @@ export function clusterError(error: unknown): ClusterError {
   return { error: messageOf(error), code: error instanceof ShardloopError ? error.code : undefined };
 }
 
-/** Stops waiting at the deadline, whether or not the work heeds its signal. */
-async function within<T>(ms: number, late: Error, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-  const deadline = new AbortController();
-  const cancel = systemClock.after(ms, () => deadline.abort(late));
-  try {
-    return await unlessAborted(work(deadline.signal), deadline.signal);
-  } finally {
-    cancel();
-  }
+function within<T>(ms: number, late: Error, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  return withDeadline(
+    systemClock,
+    systemClock.now() + ms,
+    ({ signal }) => work(signal),
+    () => late,
+  );
 }
 
 /** In the members' order. It never rejects. */

@@ -17,7 +17,7 @@ import type { Endpoint, KeptBundle } from "../../webhook/endpoint.ts";
 import { clusterPath, configurationTypes, type WebhookAddress } from "../../webhook/hooks.ts";
 import type { Responder } from "../../webhook/listener.ts";
 import { FIRST_UNKNOWN } from "../../webhook/paths.ts";
-import { lateClock, lateStore } from "./late-store.ts";
+import { lateClock, storeOnceOpen } from "./not-yet-opened.ts";
 
 /** How often a fleet's clusters are listed, and those in trouble get a new client. */
 const REFRESH_MS = 15_000;
@@ -69,7 +69,7 @@ export class Reviewers {
 
   constructor(parts: ReviewersParts) {
     this.#parts = parts;
-    this.#store = lateStore(() => parts.running()?.store);
+    this.#store = storeOnceOpen(() => parts.running()?.store);
     this.#clock = lateClock(() => parts.running()?.clock);
     this.#first =
       parts.settings.fleet && new FirstCluster({ ...parts, store: this.#store, clock: this.#clock });
@@ -151,7 +151,7 @@ export class Reviewers {
     const current = { member, client: shared ?? (await connect(entry)) };
     const cluster = shared ?? following(current);
     const log = entry === undefined ? this.#parts.log : logFor(this.#parts.log, name);
-    const store = lateStore(() => this.#first?.storeOf(name) ?? current.member.store);
+    const store = storeOnceOpen(() => this.#first?.storeOf(name) ?? current.member.store);
     const reviewer = new Reviewer({ settings, cluster, store, clock: this.#clock, log, observer });
     const paths = (settings.admission?.hooks ?? []).map(({ path }) => {
       this.#routes.set(clusterPath(settings) + path, (call) => reviewer.answer({ ...call, path }));

@@ -5,6 +5,7 @@ import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import type { UrlResponse } from "../../../events/function-url.ts";
+import { jsonBytes } from "../../base/json.ts";
 import type { KeyPair } from "../../webhook/listener.ts";
 import type { LocalFunction } from "./lambda.ts";
 
@@ -81,7 +82,7 @@ export async function serveFunctionUrl(
   async function invoke(request: IncomingMessage): Promise<UrlResponse> {
     const { method = "", url = "", headers } = request;
     const event = urlEvent({ method, url, headers, body: await buffer(request) });
-    if (Buffer.byteLength(JSON.stringify(event)) > MAX_EVENT_BYTES) return refusal(413, "Request too large");
+    if (jsonBytes(event) > MAX_EVENT_BYTES) return refusal(413, "Request too large");
     if (--free < 0) await new Promise<void>((turn) => waiting.push(turn));
     const { result, error } = isClosed ? { error: "closed", result: undefined } : await target.invoke(event);
     free++;

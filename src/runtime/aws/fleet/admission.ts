@@ -1,5 +1,5 @@
 import { atMost } from "../../../base/clock.ts";
-import { messageOf, ShardloopError } from "../../../base/errors.ts";
+import { messageOf } from "../../../base/errors.ts";
 import { fingerprint } from "../../../base/fingerprint.ts";
 import {
   type AdmissionEngine,
@@ -7,6 +7,7 @@ import {
   type Connector,
   FirstCluster,
   fleetStoreOf,
+  lateStore,
   listMembers,
   logFor,
   type Member,
@@ -89,24 +90,14 @@ export class FleetReviewers {
 
   /** Only the table knows where a cluster's records are. */
   #storeOf(name: string): Store {
-    const own = async (): Promise<Store> => {
+    const own = async (): Promise<Store | undefined> => {
       const first = this.#first.storeOf(name);
       if (first !== undefined) return first;
       if (this.#members === undefined) await this.#refresh();
-      const store = this.#members?.get(name)?.store;
-      if (store !== undefined) return store;
-      throw new ShardloopError(
-        "STORE_UNAVAILABLE",
-        `The records of ${name} were not found. The log says why.`,
-      );
+      return this.#members?.get(name)?.store;
     };
-    return {
-      get: async (key) => (await own()).get(key),
-      put: async (key, write) => (await own()).put(key, write),
-      delete: async (key, revision) => (await own()).delete(key, revision),
-      list: async (partition, query) => (await own()).list(partition, query),
-      fleet: fleetStoreOf(this.#parts.store),
-    };
+    const fleet = fleetStoreOf(this.#parts.store);
+    return lateStore(own, () => fleet, `The records of ${name} were not found.`);
   }
 
   async #serve(entry: ClusterEntry): Promise<Served> {
