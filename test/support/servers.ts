@@ -9,7 +9,8 @@
 // no CRD and a blank audit log, and has it to itself: it may restart or compact it, or start controllers.
 // Never stop it, and leave the objects that it was born with alone. `sharedMoto` and `sharedPostgres`
 // work in the same way.
-// A file that needs other flags calls `startControlPlane` with `LEAN_FLAGS` and its own, and stops that plane itself.
+// Add a flag to `SHARED_OPTIONS` if no other test would notice it. Otherwise call `startControlPlane` with
+// `LEAN_FLAGS` and your own, and stop that plane yourself.
 import tls from "node:tls";
 import { expect } from "vitest";
 import { type EksStandIn, startEksStandIn } from "../../src/sandbox/aws/eks.ts";
