@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { exitSoon } from "../base/exit.ts";
 import { logStrayErrors } from "../config/stray-errors.ts";
 import type { Logger } from "../engine/index.ts";
 import type { LogLevel } from "../telemetry/logger.ts";
@@ -65,7 +66,7 @@ const shutdown = new AbortController();
 /** Aborts on the first SIGINT or SIGTERM, so that the command can finish cleanly. A second exits at once. */
 export function shutdownSignal(): AbortSignal {
   for (const [signal, exitCode] of Object.entries({ SIGINT: 130, SIGTERM: 143 })) {
-    process.on(signal, () => (shutdown.signal.aborted ? process.exit(exitCode) : shutdown.abort()));
+    process.on(signal, () => (shutdown.signal.aborted ? exitSoon(exitCode) : shutdown.abort()));
   }
   return shutdown.signal;
 }

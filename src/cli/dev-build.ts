@@ -1,4 +1,5 @@
 // The process in which `shardloop dev` runs one build. Its arguments are the output format and the log level.
+import { exitSoon } from "../base/exit.ts";
 import { logStrayErrors } from "../config/stray-errors.ts";
 import { LiveReport } from "../ops/plan/live-report.ts";
 import { serveBuild } from "../sandbox/dev/serve-build.ts";
@@ -15,7 +16,7 @@ logStrayErrors(log);
 
 // A terminal signals every process of the command. The parent decides when this one stops.
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});
-process.on("disconnect", () => process.exit());
+process.on("disconnect", () => exitSoon());
 // The reader left, as `head` does.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
@@ -49,4 +50,4 @@ await serveBuild(log, {
 });
 show();
 await new Promise((flushed) => process.stdout.write("", flushed));
-process.exit();
+exitSoon();

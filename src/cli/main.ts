@@ -1,6 +1,7 @@
 import { inspect } from "node:util";
 import { CommanderError } from "commander";
 import { ShardloopError, UsageError } from "../base/errors.ts";
+import { exitSoon } from "../base/exit.ts";
 import { logStrayErrors } from "../config/stray-errors.ts";
 import { EXIT } from "./common.ts";
 import { createProgram } from "./program.ts";
@@ -31,7 +32,7 @@ logStrayErrors({
   error: ({ handler, site, error }, message) =>
     notice(yellow("warning: "), `${handler}: ${site ? `${site}: ` : ""}${error} (${message})`),
 });
-process.on("uncaughtException", (error) => process.exit(report(error)));
+process.on("uncaughtException", (error) => exitSoon(report(error)));
 
 try {
   await createProgram().parseAsync();
@@ -43,4 +44,4 @@ try {
 for (const stream of [process.stdout, process.stderr]) {
   await new Promise((resolve) => stream.write("", () => setImmediate(resolve)));
 }
-process.exit();
+exitSoon();

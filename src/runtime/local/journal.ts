@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Database, RootDatabase } from "lmdb";
 import { type ReconcileRequest, requestSchema } from "../../../events/request.ts";
+import { delayingExit } from "../../base/exit.ts";
 import type { Bus, QueueDepth, Queues } from "../../engine/index.ts";
 import type { DirectoryGuard } from "./directory-guard.ts";
 import { explainFailure } from "./failures.ts";
@@ -111,7 +112,7 @@ export class Journal implements Bus, Queues {
   async #transact<T>(work: () => T): Promise<T> {
     try {
       this.#guard.checkDatabase();
-      const result = await this.#rows.transaction(work);
+      const result = await delayingExit(() => this.#rows.transaction(work));
       this.#guard.checkDatabase();
       return result;
     } catch (error) {

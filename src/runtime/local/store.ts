@@ -1,5 +1,6 @@
 import type { Database, RangeIterable, RootDatabase } from "lmdb";
 import * as z from "zod";
+import { delayingExit } from "../../base/exit.ts";
 import type { Item, ItemKey, ItemPage, PageQuery, Store, Write, WriteResult } from "../../engine/index.ts";
 import { storedId, storedPrefix } from "../long-ids.ts";
 import { requireStorable } from "../value-size.ts";
@@ -113,7 +114,7 @@ export class LmdbStore implements Store {
           .filter(({ value }) => isExpired(value))
           .map(({ key }) => Buffer.from(key)),
       ];
-      await this.#rows.transaction(() => {
+      await this.#transact(() => {
         for (const key of keys) if (isExpired(this.#rows.get(key))) this.#rows.removeSync(key);
       });
     });
@@ -125,7 +126,7 @@ export class LmdbStore implements Store {
   ): Promise<WriteResult> {
     const bytes = keyBytes(partition, id);
     return this.#guarded(async () => {
-      const result = await this.#rows.transaction((): WriteResult => {
+      const result = await this.#transact((): WriteResult => {
         const current = this.#decode(id, this.#rows.get(bytes));
         return apply(current, bytes) ? { ok: true } : { ok: false, current };
       });
@@ -133,6 +134,10 @@ export class LmdbStore implements Store {
       this.#guard.checkDatabase();
       return result;
     });
+  }
+
+  #transact<T>(work: () => T): Promise<T> {
+    return delayingExit(() => this.#rows.transaction(work));
   }
 
   #decode(id: string, text: string | undefined): Item | undefined {
