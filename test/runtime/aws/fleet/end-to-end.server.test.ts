@@ -40,8 +40,7 @@ let at: Installation;
 let templatePath: string;
 let stack: LocalStack;
 let aws: AwsStack;
-let sessions: ReturnType<typeof recordSessions>["sessions"];
-let stopIntercepting: (() => void)[] = [];
+let sessions: ReturnType<typeof recordSessions>;
 
 const configFile = () => join(at.cwd, "shardloop.yaml");
 const showLogs = () =>
@@ -95,9 +94,8 @@ beforeAll(async () => {
 
   dark = await FaultProxy.start(us);
   dark.inject(() => true, faults.drop);
-  const recording = recordSessions(moto);
-  sessions = recording.sessions;
-  stopIntercepting = [recording.stop, serveEksAt(moto, dark.server, us.ca)];
+  sessions = recordSessions(moto);
+  serveEksAt(moto, dark.server, us.ca);
   await createEksCluster(moto, DARK, { shardloop: "yes" });
   (await sharedEks()).serve(plane, stack);
   const secrets = new SecretsManagerClient(clientConfig(moto.options));
@@ -116,7 +114,6 @@ afterAll(async () => {
   try {
     await stack?.stop();
   } finally {
-    for (const stop of stopIntercepting) stop();
     await Promise.all([us?.stop(), dark?.stop()]);
   }
 });

@@ -34,14 +34,14 @@ export function serveEksAt(moto: Moto, endpoint: string, ca: string): () => void
 /** The sessions that moto's STS gives from now on. */
 export function recordSessions(moto: Moto) {
   const sessions: { accessKeyId: string; secretAccessKey: string }[] = [];
-  const stop = moto.proxy.intercept(async ({ operation }, next) => {
+  moto.proxy.intercept(async ({ operation }, next) => {
     const reply = await next();
     const field = (name: string) => new RegExp(`<${name}>(.*?)</`).exec(String(reply.body))?.[1] ?? "";
     if (operation === "AssumeRole")
       sessions.push({ accessKeyId: field("AccessKeyId"), secretAccessKey: field("SecretAccessKey") });
     return reply;
   });
-  return { sessions, stop };
+  return sessions;
 }
 
 export function refuseRole(moto: Moto, roleArn: string): () => void {
